@@ -1,0 +1,14 @@
+"""Landsight: forest mapping, accuracy assessment and urban block types for QGIS Processing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .plugin import Plugin
+
+
+def classFactory(_iface: object) -> Plugin:
+    from .plugin import Plugin
+
+    return Plugin()

@@ -1,0 +1,64 @@
+"""landsight:assess"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from . import common
+from .base import Algorithm
+from .form import Form, Source
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Assess(Algorithm):
+    title = "Assess a map"
+    section = "accuracy"
+    keywords = "accuracy,confusion,error matrix,kappa,iou,giou,validation,egis"
+    summary = (
+        "Scores a class map against a reference: error matrix, accuracies, kappa, IoU, GIoU and areas, side by side.",
+        "A raster or polygons are compared on every pixel and on random points, which give 95 % intervals. Labelled "
+        "points are weighted by area: by their own design if they come from 'Draw sample points', otherwise by map class.",
+        "EGIS sheets are recognised and turned into deciduous, coniferous and other. Other codes need a class map, "
+        "unless they already are the map's classes.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.raster("INPUT", "Map", "The class raster to assess.")
+        common.assessment_inputs(form)
+        common.scheduler(form)
+        form.report("One self-contained page with the matrices, the figures and what was left out.")
+        common.assessment_tables(form)
+        form.sink(
+            "SAMPLE",
+            "Sample points",
+            "The points, with their class on the map and in the reference.",
+            Source.VectorPoint,
+            True,
+        )
+        form.raster_output(
+            "DISAGREEMENT",
+            "Disagreement",
+            "1 where the map differs from the reference, and 0 where they agree.",
+            optional=True,
+        )
+        form.returns(
+            float,
+            OVERALL_ACCURACY="Overall accuracy",
+            KAPPA="Kappa",
+            MEAN_IOU="Mean IoU",
+            MEAN_GIOU="Mean GIoU",
+            POINT_ACCURACY="Share of the points that agree",
+            AREA_WEIGHTED_ACCURACY="Overall accuracy from the points, weighted by area",
+        )
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from ..core.accuracy.assessment import assess
+        from .accuracy_outputs import write_assessment
+
+        settings, disagreement = common.read_assessment(run), run.destinations.optional_draft("DISAGREEMENT")
+        with run.cluster() as cluster:
+            assessment = assess([run.raster()], run.layer("REFERENCE"), settings, disagreement, run.progress, cluster)
+        write_assessment(run, assessment)
+        return assessment.headline()

@@ -1,0 +1,58 @@
+"""landsight:checkenvironment"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import LandsightError
+from .base import Algorithm
+from .form import Form
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class CheckEnvironment(Algorithm):
+    title = "Check environment"
+    section = "preparation"
+    keywords = "install,onnxruntime,cuda,gpu,pytorch,setup,diagnose"
+    summary = (
+        "Checks what Landsight needs, runs the shipped model once, and installs what is missing if you ask.",
+        "Packages go into a folder in your QGIS profile. QGIS's own are never changed, and a failed installation "
+        "leaves the earlier one working. With an NVIDIA card, the CUDA libraries are installed too.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.flag(
+            "INSTALL", "Install ONNX Runtime, to run networks", "Downloads about 60 MB, or 2 GB with an NVIDIA card."
+        )
+        form.flag(
+            "TRAINING",
+            "Also install PyTorch, to train",
+            "Downloads up to 4 GB. It needs the box above to be ticked too.",
+        )
+        form.report("What was found, and the cure for each problem.")
+        form.returns(str, DEVICE="Device that networks run on: cuda, cpu or none")
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from qgis.core import Qgis
+
+        from ..core.environment.check import Finding, check
+        from ..core.environment.install import install
+        from ..core.rasters.session import gdal_version
+        from ..core.reports.environment import write_environment_report
+
+        installing = run.flag("INSTALL")
+        if run.flag("TRAINING") and not installing:
+            raise LandsightError("TRAINING only adds to INSTALL. Tick both to install the training packages.")
+        if installing:
+            install(run.flag("TRAINING"), run.progress.part(0, 0.8))
+        host = [Finding("QGIS", Qgis.version()), Finding("GDAL", gdal_version())]
+        findings, device = check(host, run.progress.part(0.8 * installing, 1))
+        for finding in findings:
+            (run.progress.warn if finding.cure else run.progress.info)(
+                f"{finding.subject}: {finding.found}. {finding.cure}".strip()
+            )
+        if report := run.destinations.optional_draft("REPORT"):
+            write_environment_report(findings, device, report)
+        return {"DEVICE": device}

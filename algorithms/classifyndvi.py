@@ -1,0 +1,106 @@
+"""landsight:classifyndvi"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import LandsightError
+from . import common
+from .base import Algorithm
+from .form import Form
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class ClassifyNdvi(Algorithm):
+    title = "Classify by NDVI"
+    section = "mapping"
+    keywords = "ndvi,vegetation,forest,threshold,index"
+    summary = (
+        "Maps deciduous, coniferous and other cover by thresholds on NDVI.",
+        "No thresholds suit every sensor and season, so give either your own or a reference to fit them to. Fitting "
+        "finds the thresholds and the order of classes with the best mean IoU, and returns them for reuse.",
+        "The bands' scale, offset, nodata and masks are honoured. A value equal to a threshold goes to the upper interval.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.raster("INPUT", "Image", "Imagery with a red and a near-infrared band.")
+        form.text(
+            "THRESHOLDS",
+            "Thresholds",
+            "Rising NDVI values, such as 0.2,0.5. Leave this empty to fit them to the reference.",
+        )
+        form.text(
+            "CLASSES",
+            "Classes, from low NDVI to high",
+            "One class for each interval. With two thresholds the default is 3,1,2: other, deciduous, coniferous.",
+        )
+        form.layer(
+            "REFERENCE",
+            "Reference to fit thresholds to",
+            "A class raster or land-cover polygons, such as an EGIS sheet, that cover some of the image.",
+            optional=True,
+        )
+        common.class_field(form, "REFERENCE")
+        common.class_map(form)
+        form.advanced()
+        form.band("RED_BAND", "Red band", "Leave it unset where the image names its bands.")
+        form.band("NIR_BAND", "Near-infrared band", "Leave it unset where the image names its bands.")
+        common.part(form)
+        common.scheduler(form)
+        form.raster_output(
+            "OUTPUT", "NDVI classes", "A class raster on the image's grid, with its colours and class names."
+        )
+        form.raster_output("NDVI", "NDVI", "The index itself, from -1 to 1.", optional=True)
+        form.returns(str, THRESHOLDS="Thresholds", CLASSES="Classes, from low NDVI to high")
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from ..core.legend import for_new_map
+        from ..core.vegetation.job import NdviImage, map_classes
+        from ..core.vegetation.ndvi import Rule
+        from . import styles
+
+        thresholds, classes, source = (
+            run.numbers("THRESHOLDS"),
+            run.integers("CLASSES"),
+            run.optional_layer("REFERENCE"),
+        )
+        if not thresholds and source is None:
+            raise LandsightError(
+                "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed thresholds suit every sensor and season."
+            )
+        progress, table = run.progress, run.class_map()
+        image = NdviImage.of(run.raster(), run.optional_integer("RED_BAND"), run.optional_integer("NIR_BAND"))
+        progress.info(f"Red is band {image.red} and near infrared is band {image.nir}.")
+        with run.cluster() as cluster:
+            if thresholds or source is None:
+                if source is not None:
+                    progress.warn("THRESHOLDS are given, so nothing is fitted to the REFERENCE.")
+                rule = Rule(thresholds, classes or (3, 1, 2))
+                legend = for_new_map(rule.classes, table.legend if table else {})
+            else:
+                from ..core.rasters.reference import open_reference
+                from ..core.vegetation.fitting_job import fit_rule
+
+                if classes:
+                    progress.warn("CLASSES is not used: fitting chooses the order of the classes too.")
+                reference = open_reference(source, image.raster, run.text("FIELD"), progress.part(0, 0.1))
+                rule, legend, score = fit_rule(
+                    image, reference, table, run.text("PART"), progress.part(0.1, 0.6), cluster
+                )
+                progress.info(f"Fitted: mean IoU {score:.3f} on the pixels used for fitting.")
+                progress = progress.part(0.6, 1)
+            map_classes(
+                image,
+                rule,
+                legend,
+                run.destinations.draft("OUTPUT"),
+                run.destinations.optional_draft("NDVI"),
+                progress,
+                cluster,
+            )
+        run.destinations.style("NDVI", styles.NDVI)
+        results = rule.as_text()
+        progress.info("THRESHOLDS={THRESHOLDS} CLASSES={CLASSES}".format(**results))
+        return results

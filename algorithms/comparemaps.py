@@ -1,0 +1,58 @@
+"""landsight:comparemaps"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import LandsightError
+from . import common
+from .base import Algorithm
+from .form import Form, Source
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class CompareMaps(Algorithm):
+    title = "Compare maps"
+    section = "accuracy"
+    keywords = "accuracy,comparison,mcnemar,iou,giou,error matrix"
+    summary = (
+        "Scores several maps on the same pixels and the same points, and tests whether their differences are real.",
+        "It gives areas and accuracies by method and class, like Tables 1 and 2 of Choi et al. 2019. The maps must "
+        "number their classes alike. They are compared on the first map's grid, where all of them have data.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.layers(
+            "MAPS", "Maps", "Two or more class rasters. The report calls them by their layer names.", Source.Raster
+        )
+        common.assessment_inputs(form)
+        form.text(
+            "NAMES", "Names of the maps", "Names to use in the report instead of the layer names, separated by commas."
+        )
+        form.report("One self-contained page with the matrices, the figures and what was left out.")
+        common.assessment_tables(form)
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from dataclasses import replace
+
+        from ..core.accuracy.assessment import assess
+        from .accuracy_outputs import write_assessment
+
+        maps, names = run.layers("MAPS"), run.names("NAMES", ())
+        if len(maps) < 2:
+            raise LandsightError("MAPS needs two maps or more. For one, use 'Assess a map' (landsight:assess).")
+        if names and len(names) != len(maps):
+            raise LandsightError(
+                f"There are {len(maps)} MAPS and {len(names)} different NAMES. Give one name for each."
+            )
+        maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=False)] or maps
+        assessment = assess(maps, run.layer("REFERENCE"), common.read_assessment(run), None, run.progress)
+        write_assessment(run, assessment)
+        for index, result in enumerate(assessment.maps):
+            figures = assessment.headline(index)
+            run.progress.info(
+                f"{result.name}: overall accuracy {figures['OVERALL_ACCURACY']:.3f}, mean IoU {figures['MEAN_IOU']:.3f}."
+            )
+        return {}

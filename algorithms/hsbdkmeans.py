@@ -1,0 +1,124 @@
+"""landsight:hsbdkmeans"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.language import tr
+from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS, SHARE_PREFIX
+from . import common
+from .base import Algorithm
+from .form import TABLE_FILES, Form, Source
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class HsbdKmeans(Algorithm):
+    title = "Classify blocks by HSBD K-means"
+    section = "blocks"
+    keywords = "hsbd,k-means,cluster,blocks,urban,typology"
+    summary = (
+        "Sorts blocks into types by what they are made of, knowing which land-cover classes are alike.",
+        "Under the HSBD distance (Kurtz et al. 2012), a block of red roofs and one of slate roofs land together, although "
+        "their histograms share no class. Say how unlike the classes are with a table or a preset. With neither, the "
+        "distance is the plain Manhattan one.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.features(
+            "INPUT",
+            "Block histograms",
+            "Blocks with a share or an area for each class, as 'Block histograms' writes them.",
+            Source.Vector,
+        )
+        form.file(
+            "DISSIMILARITY",
+            "Dissimilarity table",
+            "A CSV, XLSX or ODS table with the classes' codes or names across the top and down the side, and values from "
+            "0 (alike) to 1 (unrelated). One triangle is enough, and a blank counts as 1. It overrules the preset.",
+            TABLE_FILES,
+        )
+        form.choice(
+            "PRESET",
+            "Or a preset",
+            "'kurtz2012' is the paper's Table I of eleven urban classes. 'egis' follows the hierarchy of the EGIS codes. 'none' is the plain Manhattan distance.",
+            PRESETS,
+        )
+        form.number("CLUSTERS", "Clusters", "The number of block types.", 10, 1, MAX_CLUSTERS)
+        form.advanced()
+        form.field(
+            "FIELDS",
+            "Class fields",
+            "The fields that make up the histogram. Unset, they are all those that begin with share_.",
+            "INPUT",
+            several=True,
+        )
+        form.field(
+            "TRUTH_FIELD",
+            "Known types",
+            "A field with known block types, to score HSBD beside the Manhattan distance. It takes no part in the clustering.",
+            "INPUT",
+        )
+        form.number("RUNS", "Runs", "K-means starts this many times, and the best result is kept.", 10, 1, MAX_RUNS)
+        form.choice(
+            "CENTRES", "Centres", "'mean' follows the paper. 'median' always settles and fits a little closer.", CENTRES
+        )
+        form.flag(
+            "FIT_CURVE",
+            "Chart the fit against the number of clusters",
+            "Helps to choose the number of clusters. It takes up to 20 times as long.",
+        )
+        common.seed(form)
+        form.sink(
+            "OUTPUT",
+            "Block types",
+            "The blocks with their cluster and their distance to its centre.",
+            Source.VectorAnyGeometry,
+        )
+        form.report("The map, each cluster's composition and size, the dendrogram and any scores.")
+        form.file_output(
+            "TABLE",
+            "Dissimilarity table in use",
+            "The table as a CSV file, ready to edit and to use again.",
+            "CSV files (*.csv)",
+            optional=True,
+        )
+        form.returns(
+            float, F_MEASURE="Matched F-measure against the known types", KAPPA="Matched kappa against the known types"
+        )
+
+    def work(self, run: Run) -> dict[str, Any]:
+        import numpy as np
+
+        from ..core.blocks.dissimilarity import ShareField, preset, read_dissimilarities
+        from ..core.blocks.typology import Settings, classify_blocks
+        from ..core.reports.blocks import write_blocks_report
+        from . import styles, tables
+
+        blocks, report, path = (
+            run.features("INPUT"),
+            run.destinations.optional_draft("REPORT"),
+            run.path("DISSIMILARITY"),
+        )
+        names = [blocks.require_field(name) for name in run.names("FIELDS", blocks.field_names)]
+        names = names or [name for name in blocks.field_names if name.lower().startswith(SHARE_PREFIX)]
+        fields = [ShareField(name, blocks.fields.field(name).alias()) for name in names]
+        table = read_dissimilarities(path) if path else preset(run.text("PRESET"), fields)
+        run.progress.info(f"Dissimilarities: {table.source}.")
+        counts = run.integer("CLUSTERS"), run.integer("RUNS"), run.integer("SEED")
+        settings = Settings(*counts, run.text("CENTRES"), run.text("TRUTH_FIELD"), run.flag("FIT_CURVE"), bool(report))
+        typology = classify_blocks(blocks, fields, table, settings, run.progress.part(0, 0.8))
+        columns = [np.where(typology.clusters > 0, typology.clusters, None), typology.distances]  # type: ignore[call-overload]
+        style = styles.categorised(
+            "cluster", styles.of_legend(typology.legend), tr("No cluster") * any(typology.left_out)
+        )
+        run.destinations.write(
+            "OUTPUT", tables.annotated_table(blocks, tables.fields(cluster=int, distance=float), columns, style)
+        )
+        if report:
+            write_blocks_report(typology, settings, blocks.name, report)
+        if copy := run.destinations.optional_draft("TABLE"):
+            table.write(copy)
+        best = typology.best
+        return {"F_MEASURE": best and best.matched_f, "KAPPA": best and best.matched_kappa}

@@ -1,0 +1,84 @@
+"""landsight:samplepoints"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.options import DEFAULT_POINTS, DESIGNS, MAX_POINTS
+from . import common
+from .base import Algorithm
+from .form import Form, Source
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class SamplePoints(Algorithm):
+    title = "Draw sample points"
+    section = "accuracy"
+    keywords = "sample,stratified,random,points,accuracy,olofsson"
+    summary = (
+        "Draws random points on a class map for you to label, as a reference for 'Assess a map'.",
+        "Edit the layer and choose each point's true class from the drop-down in its label field. The points carry "
+        "their design, so the assessment weights them rightly. They come in random order, so you may stop early.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.raster("INPUT", "Map", "The class raster to sample.")
+        form.number(
+            "POINTS", "Points", "How many points to draw, at most one to a pixel.", DEFAULT_POINTS, 1, MAX_POINTS
+        )
+        form.choice(
+            "DESIGN",
+            "Design",
+            "'stratified' shares the points among the map's classes by area, with a minimum for rare ones. 'simple' treats all pixels alike.",
+            DESIGNS,
+        )
+        form.advanced()
+        form.number(
+            "STANDARD_ERROR",
+            "Target standard error",
+            "Of overall accuracy, such as 0.01. If set, it decides the number of points.",
+            None,
+            0.0001,
+            0.5,
+        )
+        form.text(
+            "EXPECTED_ACCURACY",
+            "Expected user's accuracy",
+            "For the target standard error: one value, or one for each class in rising order. The default is 0.8.",
+        )
+        form.number(
+            "MINIMUM",
+            "Fewest points in a class",
+            "The default is 50, or fewer where there are not enough points for that.",
+            None,
+            2,
+            MAX_POINTS,
+        )
+        common.seed(form)
+        form.sink(
+            "OUTPUT",
+            "Points to label",
+            "Points with an empty label field. Save them to a GeoPackage to keep the form.",
+            Source.VectorPoint,
+        )
+        form.returns(float, POINTS="Points")
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from ..core.accuracy.points import DESIGN, LABEL, STRATUM, STRATUM_SHARE, Plan, draw_points
+        from . import styles, tables
+
+        raster, sizing = (
+            run.raster(),
+            (run.number("STANDARD_ERROR"), run.numbers("EXPECTED_ACCURACY") or Plan.expected_accuracy),
+        )
+        plan = Plan(
+            run.text("DESIGN"), run.integer("POINTS"), *sizing, run.optional_integer("MINIMUM"), run.integer("SEED")
+        )
+        drawn = draw_points(raster, plan, run.progress)
+        fields = tables.fields(**{"point": int, LABEL: int, DESIGN: str, STRATUM: int, STRATUM_SHARE: float})
+        rows = ([n, None, plan.design, *row] for n, row in enumerate(tables.rows_of(drawn.strata, drawn.shares), 1))
+        style = styles.labelling_form(LABEL, drawn.legend, (DESIGN, STRATUM, STRATUM_SHARE))
+        run.destinations.write("OUTPUT", tables.point_table(fields, rows, drawn.x, drawn.y, raster.grid.crs, style))
+        return {"POINTS": len(drawn.x)}

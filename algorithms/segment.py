@@ -1,0 +1,88 @@
+"""landsight:segment"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.options import MAX_TILE, MIN_TILE, PRECISIONS
+from . import common
+from .base import Algorithm
+from .form import ONNX_FILES, Form
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Segment(Algorithm):
+    title = "Segment with a network"
+    section = "mapping"
+    keywords = "deeplab,onnx,deep learning,segmentation,forest,cuda,gpu"
+    summary = (
+        "Maps deciduous, coniferous and other cover with a DeepLab network, or runs any ONNX segmentation model.",
+        "The shipped model takes blue, green, red and near infrared at 1.2 m or finer. It was trained on French and "
+        "German aerial imagery with few conifers, so elsewhere assess its map, and fine-tune it with 'Train a model'.",
+        "Imagery that is not 8-bit is brought into range by one rule for the whole scene, which the log states. "
+        "A run that is cancelled or killed resumes when you start it again.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.raster("INPUT", "Image", "The imagery to map. It may be a VRT of many sheets.")
+        form.file(
+            "MODEL",
+            "Model",
+            "An ONNX model from 'Train a model', Deepness or another tool. Leave it empty for the shipped forest model.",
+            ONNX_FILES,
+        )
+        common.model_bands(form)
+        form.layer(
+            "MASK",
+            "Only within",
+            "Polygons, or a raster whose valid pixels other than 0 mark where to map. The rest becomes nodata.",
+            optional=True,
+        )
+        form.advanced()
+        common.device(form)
+        form.choice(
+            "PRECISION",
+            "Precision",
+            "'fast' runs the model's INT8 variant on the CPU or its float16 one on CUDA, if that agrees with float32 "
+            "on 99 % of sample pixels of this image. Otherwise, and with 'exact', float32 runs.",
+            PRECISIONS,
+        )
+        common.model_scaling(form)
+        form.number(
+            "TILE_SIZE",
+            "Tile size (pixels)",
+            "Leave it unset, unless a large model needs smaller tiles to fit in memory.",
+            None,
+            MIN_TILE,
+            MAX_TILE,
+        )
+        common.scheduler(form)
+        form.raster_output(
+            "OUTPUT", "Network classes", "A class raster on the image's grid, with its colours and class names."
+        )
+        form.raster_output(
+            "CONFIDENCE",
+            "Confidence",
+            "The probability of each pixel's class, from 0 to 1. Asking for it runs float32.",
+            optional=True,
+        )
+        form.returns(str, DEVICE="Device used", PRECISION="Precision used")
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from ..core.inference.job import segment
+        from ..core.rasters.reference import open_reference
+        from . import styles
+
+        raster, source, destinations = run.raster(), run.optional_layer("MASK"), run.destinations
+        settings = common.read_model(run, run.text("DEVICE"), run.text("PRECISION") == "fast")
+        mask = source and open_reference(source, raster, None, run.progress.part(0, 0))
+        drafts = destinations.draft("OUTPUT"), destinations.optional_draft("CONFIDENCE")
+        with run.cluster() as cluster:
+            tile = run.optional_integer("TILE_SIZE")
+            outcome = segment(
+                raster, settings, *drafts, mask, tile, run.progress, cluster, destinations.run_name("OUTPUT")
+            )
+        destinations.style("CONFIDENCE", styles.CONFIDENCE)
+        return {"DEVICE": outcome.device, "PRECISION": outcome.precision}

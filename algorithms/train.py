@@ -1,0 +1,128 @@
+"""landsight:train"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..core.training.recipe import ARCHITECTURES, AUGMENTATIONS, MAX_STEPS
+from . import common
+from .base import Algorithm
+from .form import ONNX_FILES, Form, Source
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class Train(Algorithm):
+    title = "Train a model"
+    section = "mapping"
+    keywords = "deeplab,onnx,deep learning,training,fine-tune,resnet,pytorch"
+    summary = (
+        "Trains a DeepLab network on your own images and labels, for use in 'Segment with a network'.",
+        "Images and references pair up by where they overlap. Labels may be partial, but need two classes or more, "
+        "so label some background too. A tenth of the labelled ground is kept out for validation.",
+        "The defaults take about five minutes on two cores. A run that is cancelled or killed resumes when you start "
+        "it again. Training needs PyTorch, which 'Check environment' installs.",
+    )
+
+    def define(self, form: Form) -> None:
+        form.layers("IMAGES", "Images", "One or more images with the same bands, in any bit depth.", Source.Raster)
+        form.layers(
+            "REFERENCES",
+            "Labels",
+            "Class rasters or polygons, such as EGIS sheets. Ground without a label is ignored.",
+            Source.MapLayer,
+        )
+        common.class_field(form, None)
+        common.class_map(form)
+        form.file(
+            "START_FROM",
+            "Model to fine-tune",
+            "A model that Landsight trained, such as models/forest.onnx in the plugin's folder; the word forest is short "
+            "for that one. The classes may differ. Leave it empty to start from ImageNet weights, which are downloaded once.",
+            ONNX_FILES,
+        )
+        form.advanced()
+        form.choice(
+            "ARCHITECTURE",
+            "Network",
+            "'compact', the default, suits a CPU. 'resnet50' is the network of Choi et al. 2019, and needs a GPU.",
+            ARCHITECTURES,
+            unset=True,
+        )
+        form.choice(
+            "RECIPE",
+            "Recipe",
+            "'choi2019' trains as the paper does: chips of 321 pixels, Adam at 0.001, 100,000 steps, and the red, "
+            "green and blue channels as extra images.",
+            ("standard", "choi2019"),
+        )
+        form.number(
+            "STEPS",
+            "Steps",
+            "More steps take longer and usually map better. The standard recipe has 1,500 for compact and 6,000 for resnet50.",
+            None,
+            1,
+            MAX_STEPS,
+        )
+        form.choice(
+            "AUGMENTATION",
+            "Augmentation",
+            "'light', the default, suits imagery like the training images. 'strong' also varies colour, sharpness and "
+            "scale, for other surveys. 'channels' is the paper's.",
+            AUGMENTATIONS,
+            unset=True,
+        )
+        form.text("BANDS", "Bands", "The bands to learn from, such as 1,2,3,4. Leave it empty for all of them.")
+        form.number(
+            "PIXEL_SIZE",
+            "The model's pixel size (m)",
+            "Images are resampled to this. Unset, it is that of the coarsest image, or of the model to fine-tune.",
+            None,
+            0.001,
+        )
+        form.number("BATCH_SIZE", "Chips per step", "Leave it unset, unless memory runs out.", None, 1, 256)
+        form.flag(
+            "PRETRAINED",
+            "Start from ImageNet weights",
+            "Untick this to train without any download, which needs many more steps.",
+            True,
+        )
+        common.seed(form)
+        common.device(form)
+        form.file_output(
+            "OUTPUT",
+            "Model",
+            "The ONNX model. Its fast variants and its weights for fine-tuning are written beside it.",
+            ONNX_FILES,
+        )
+        form.report("Curves, IoU by class, and pictures of image, labels and prediction.")
+        form.returns(float, MEAN_IOU="Mean IoU on the validation blocks")
+
+    def work(self, run: Run) -> dict[str, Any]:
+        from pathlib import Path
+
+        from ..core.package import SHIPPED_MODEL
+        from ..core.reports.training import write_training_report
+        from ..core.training.dataset import Sources
+        from ..core.training.job import Choices, train
+
+        layers = run.layers("IMAGES"), run.layers("REFERENCES")
+        sources = Sources(*layers, run.text("FIELD"), run.class_map(), run.integers("BANDS"), run.number("PIXEL_SIZE"))
+        choices = Choices(
+            run.text("ARCHITECTURE") or None,
+            SHIPPED_MODEL if run.text("START_FROM") == SHIPPED_MODEL.stem else run.path("START_FROM"),
+            run.text("RECIPE") == "choi2019",
+            run.optional_integer("STEPS"),
+            run.optional_integer("BATCH_SIZE"),
+            run.text("AUGMENTATION") or None,
+            run.flag("PRETRAINED"),
+            run.integer("SEED"),
+            run.text("DEVICE"),
+        )
+        destinations = run.destinations
+        run.outputs.protect(filter(None, [choices.start]))
+        trained = train(sources, choices, destinations.draft("OUTPUT"), run.progress, destinations.run_name("OUTPUT"))
+        if report := destinations.optional_draft("REPORT"):
+            write_training_report(trained, Path(destinations.results["OUTPUT"]).name, report)
+        return {"MEAN_IOU": trained.mean_iou}

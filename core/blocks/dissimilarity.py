@@ -1,0 +1,189 @@
+"""How unlike the classes are: from a user's table or a preset, and which field is which class."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from .. import egis
+from ..classmap import Code, as_code, in_order
+from ..errors import LandsightError
+from ..legend import MAX_CLASSES
+from ..options import SHARE_PREFIX
+from ..package import RESOURCES
+from ..tables import Row, parse_number, read_tables, spreadsheet_text
+from .hsbd import TIE
+
+_NO_VALUE = {"", "-", "–", "—", "−", "?", "na", "n/a"}
+
+
+@dataclass(frozen=True)
+class ShareField:
+    name: str
+    alias: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.alias or self.name.removeprefix(SHARE_PREFIX)
+
+    def keys(self) -> list[Code | None]:
+        """What a heading may call it, the surest first."""
+        digits = re.search(r"\d+$", self.name)
+        suffix = re.sub(f"(?i)^{SHARE_PREFIX}", "", self.name)
+        return [_key(text) for text in (self.name, self.alias, suffix, digits[0] if digits else "")]
+
+
+def _key(text: str) -> Code | None:
+    return as_code(text.replace("_", " "))
+
+
+@dataclass(frozen=True)
+class Dissimilarities:
+    source: str
+    headings: list[str]
+    matrix: np.ndarray
+    synonyms: dict[Code | None, int]  # further keys of the headings
+    names: Sequence[str] = ()  # where the headings are codes
+
+    def name_of(self, row: int) -> str:
+        """Empty where a heading is only a code or a field's name."""
+        heading = self.names[row] if self.names else self.headings[row]
+        return "" if isinstance(_key(heading), int) or heading.startswith(SHARE_PREFIX) else heading
+
+    def classes_of(self, fields: Sequence[ShareField]) -> list[int]:
+        """Each field's row."""
+        rows = self.synonyms | {_key(heading): row for row, heading in enumerate(self.headings)}
+        found: dict[int, str] = {}
+        for field in fields:
+            row = next((rows[key] for key in field.keys() if key is not None and key in rows), None)  # noqa: SIM118
+            if row is None:
+                raise LandsightError(
+                    f"The field '{field.name}' matches no heading of {self.source}, which has: "
+                    f"{', '.join(self.headings[:45])}. Add its class to the table, or leave it out of FIELDS."
+                )
+            if row in found:
+                raise LandsightError(
+                    f"The fields '{found[row]}' and '{field.name}' both match the heading '{self.headings[row]}' "
+                    f"of {self.source}. Give each its own heading, or leave one out of FIELDS."
+                )
+            found[row] = field.name
+        return list(found)
+
+    def write(self, path: Path) -> None:
+        headings = [spreadsheet_text(heading) for heading in self.headings]
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["class", *headings])
+            # One triangle, so that an edit cannot contradict its mirror image.
+            for row, (heading, values) in enumerate(zip(headings, self.matrix, strict=True)):
+                writer.writerow([heading, *[""] * row, "-", *(f"{value:.12g}" for value in values[row + 1 :])])
+
+
+def preset(name: str, fields: Sequence[ShareField]) -> Dissimilarities:
+    if name == "kurtz2012":
+        # Its classes are also numbered 1 to 11, in the paper's order.
+        path = RESOURCES / "kurtz2012_dissimilarity.csv"
+        table, paper_order = read_dissimilarities(path), read_tables(path)[0][0].cells[1:]
+        numbers: dict[Code | None, int] = {n: table.headings.index(text) for n, text in enumerate(paper_order, 1)}
+        return Dissimilarities("Table I of Kurtz et al. 2012", table.headings, table.matrix, numbers)
+    if name == "egis":
+        return _egis_hierarchy(fields)
+    return Dissimilarities(
+        "the plain Manhattan distance", [field.name for field in fields], 1 - np.eye(len(fields)), {}
+    )
+
+
+def _egis_hierarchy(fields: Sequence[ShareField]) -> Dissimilarities:
+    """A third for each level at which two codes part."""
+    covers = egis.covers()
+    levels = {egis.level_of(key) for field in fields for key in field.keys() if isinstance(key, int) and key in covers}  # noqa: SIM118
+    codes = sorted(code for code in covers if egis.level_of(code) in (levels or {3}))
+    lineage = np.array([[egis.at_level(code, level) for level in (1, 2, 3)] for code in codes])
+    names = {_key(name): row for row, code in enumerate(codes) for name in (covers[code].name_ko, covers[code].name_en)}
+    matrix, legend = (lineage[:, None] != lineage).mean(2), egis.legend()
+    return Dissimilarities(
+        "the EGIS code hierarchy", list(map(str, codes)), matrix, names, [legend[c].name for c in codes]
+    )
+
+
+def read_dissimilarities(path: str | Path) -> Dissimilarities:
+    """Square or one triangle, in any order. A pair that is not given is 1."""
+    name = Path(path).name
+    layouts = [
+        layout for rows in read_tables(path) for start in range(min(len(rows), 30)) if (layout := _layout(rows, start))
+    ]
+    if not layouts:
+        raise LandsightError(
+            f"{name} is not a table of dissimilarities. It needs the classes across a heading row, and the same "
+            "classes down the first column. The output TABLE writes one to start from."
+        )
+    _, columns, label_column, body = max(layouts, key=lambda layout: layout[0])
+    labels = [*columns.values(), *(row.cell(label_column) for row in body)]
+    titles = {key: text for text in reversed(labels) if (key := _key(text)) is not None}
+    keys = in_order(titles)
+    if len(keys) > MAX_CLASSES:
+        raise LandsightError(f"{name} has {len(keys)} classes; the limit is {MAX_CLASSES}.")
+    index: dict[Code | None, int] = {key: position for position, key in enumerate(keys)}
+    matrix = np.full((len(keys), len(keys)), np.nan)
+    np.fill_diagonal(matrix, 0)
+    for row in body:
+        for column, text in enumerate(row.cells):
+            if column == label_column or text.lower() in _NO_VALUE:
+                continue
+            where = f"{name}, line {row.line}"
+            if column not in columns or not row.cell(label_column):
+                raise LandsightError(
+                    f"{where}: '{text}' has no class above it or beside it. Check the headings; "
+                    "if commas separate the cells, write decimals with a point."
+                )
+            pair = f"'{row.cell(label_column)}' and '{columns[column]}'"
+            value, i, j = parse_number(text), index[_key(row.cell(label_column))], index[_key(columns[column])]
+            if value is None or not 0 <= value <= 1:
+                raise LandsightError(
+                    f"{where}: the dissimilarity of {pair} is '{text}'. It must be a number from 0 to 1."
+                )
+            if abs(matrix[i, j] - value) > TIE:
+                cure = (
+                    "The diagonal must be 0 or '-': is this a table of similarities?" if i == j else "Make them agree."
+                )
+                raise LandsightError(f"{where}: {pair} are given {text} here, and {matrix[i, j]:g} elsewhere. {cure}")
+            matrix[i, j] = matrix[j, i] = value
+    _require_same_classes(name, columns, [row.cell(label_column) for row in body])
+    return Dissimilarities(name, [titles[key] for key in keys], np.nan_to_num(matrix, nan=1.0), {})
+
+
+def _layout(rows: list[Row], start: int) -> tuple[int, dict[int, str], int, list[Row]] | None:
+    """Taking one row as the headings: how many of them recur as row labels, their columns, the labels' column, the body."""
+    heading, body = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
+    if not body:
+        return None
+    label_column = min(next(index for index, cell in enumerate(row.cells) if cell) for row in body)
+    labels = {_key(row.cell(label_column)) for row in body} - {None}
+    # R writes no corner cell, so its headings sit one column to the left.
+    shift = _key(heading.cell(label_column)) in labels and max(len(row.cells) for row in body) > len(heading.cells)
+    columns = {index + shift: text for index, text in enumerate(heading.cells) if text and index + shift > label_column}
+    recurring = len(labels & {_key(text) for text in columns.values()})
+    # A row with a label alone is a footnote, unless it is the empty end of a triangle.
+    known = {_key(text) for text in columns.values()}
+    body = [row for row in body if sum(map(bool, row.cells)) > 1 or _key(row.cell(label_column)) in known]
+    return (recurring, columns, label_column, body) if recurring else None
+
+
+def _require_same_classes(name: str, columns: dict[int, str], labels: list[str]) -> None:
+    """A triangle may lack its first row and last column. Anything else is a typing slip that would add a class."""
+    across, down = ([_key(text) for text in texts] for texts in (columns.values(), labels))
+    for keys, place in ((across, "columns"), (down, "rows")):
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise LandsightError(f"{name} has two {place} for the class '{repeated[0]}'. Keep one.")
+    only_across, only_down = [key for key in across if key not in down], [key for key in down if key not in across]
+    trimmed = (only_across, only_down) in ((across[-1:], down[:1]), (across[:1], down[-1:]))
+    if only_across and only_down and not trimmed:
+        raise LandsightError(
+            f"{name} has a column '{only_across[0]}' without a row, and a row '{only_down[0]}' without a column. "
+            "Spell each class the same way in both places."
+        )

@@ -1,0 +1,152 @@
+"""The parent's handle on a model in its worker process, made ready for one image."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import LandsightError
+from ..legend import MAX_CLASSES, Entry, Legend, complete
+from ..package import SHIPPED_MODEL
+from ..progress import SILENT, Progress
+from ..rasters.engine import cores
+from ..rasters.grid import Window
+from ..rasters.ground import pixel_size
+from ..rasters.raster import Raster
+from ..service import Service
+from .description import Description, read_description
+from .imagery import Imagery, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
+from .signature import Answer, Feed, Intake
+
+SAMPLE_SIDE = 192
+MAX_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """What the user says about a model. Anything given overrules the model's own metadata."""
+
+    model: Path | None = None  # None: the shipped one, wherever this machine has it
+    bands: tuple[int, ...] = ()
+    device: str = "auto"
+    fast: bool = True
+    scale: float | None = None
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    pixel_size: float | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.model or SHIPPED_MODEL
+
+
+class Predictor:
+    answer: Answer
+    halo: int
+    precision: str
+
+    def __init__(self, settings: ModelSettings, progress: Progress = SILENT, threads: int | None = None) -> None:
+        if not settings.path.is_file():
+            raise LandsightError(
+                f"The model {settings.path} does not exist. Choose an .onnx file, or leave MODEL empty."
+            )
+        self._settings, self.service = settings, Service("inference.worker", "ONNX Runtime")
+        try:
+            given = {"model": str(settings.path), "device": settings.device, "threads": threads or cores()}
+            reply, _ = self.service.call("open", (), progress, **given)
+            self.device: str = reply["device"]
+            self.intake = Intake(**reply["intake"])
+            self.description = _overruled(read_description(reply["metadata"], settings.path.name), settings)
+        except BaseException:
+            self.service.stop()
+            raise
+        if reply["fallback"]:
+            progress.warn(f"Running on the CPU, because {reply['fallback']}.")
+
+    def __enter__(self) -> Predictor:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.service.stop()
+
+    def imagery_of(self, raster: Raster, progress: Progress = SILENT) -> Imagery:
+        description, channels = self.description, self.intake.channels
+        bands = choose_bands(raster, self._settings.bands, description.bands, channels)
+        progress.info(f"Image bands, in the model's order: {', '.join(map(str, bands))}.")
+        remedy = "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
+        require_fine_enough(raster, description.pixel_size, remedy)
+        grid = grid_at(raster, description.pixel_size)
+        if description.pixel_size and pixel_size(raster.grid) is None:
+            progress.warn(
+                f"{raster.name} has no CRS, so its pixels are taken to be the model's {description.pixel_size:g} m."
+            )
+        elif grid != raster.grid:
+            progress.info(f"Resampled to the model's pixel size, {description.pixel_size:g} m.")
+        if description.scale is not None:
+            if description.scale < 1 and raster.dtype(bands).kind != "f":
+                raise LandsightError(
+                    f"SCALE divides the pixel values, and {description.scale:g} would enlarge them. "
+                    f"To multiply by {description.scale:g}, give {1 / description.scale:.6g}."
+                )
+            return Imagery(raster, bands, grid, None, "uint8" if raster.dtype(bands) == np.uint8 else "float32")
+        levels = levels_for(raster, bands, description.stretch or byte_stretch(channels), progress)
+        if levels:
+            progress.info(levels.rule)
+        return Imagery(
+            raster, bands, grid, levels, "uint8", zero_is_empty=bool(description.architecture) and channels > 2
+        )
+
+    def configure(
+        self, imagery: Imagery, progress: Progress = SILENT, wanted: Callable[[Window], bool] = lambda _: True
+    ) -> Imagery:
+        """Settles what the output means and which variant runs. Returns the imagery with its nodata fill set."""
+        count = int(np.clip(imagery.grid.height * imagery.grid.width // SAMPLE_SIDE**2 // 8, 4, MAX_SAMPLES))
+        samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, wanted)
+        feed = asdict(feed_for(self.description, self.intake, imagery.dtype))
+        reply, _ = self.service.call("configure", samples, progress, feed=feed, fast=self._settings.fast)
+        self.answer, self.halo = Answer(**reply["answer"]), reply["halo"]
+        self.precision = "fast" if reply["checked"] else "exact"
+        if reply["why_exact"]:
+            progress.warn(f"Running exact (float32) instead of fast, because {reply['why_exact']}.")
+        variant = f" ({'INT8' if self.device == 'cpu' else 'float16'}; {reply['checked']})" if reply["checked"] else ""
+        progress.info(f"Device: {self.device}. Precision: {self.precision}{variant}.")
+        return replace(imagery, fill=fill)
+
+    def label(self, pixels: np.ndarray, confidence: bool = False, progress: Progress = SILENT) -> list[np.ndarray]:
+        return self.service.call("label", [pixels], progress, confidence=confidence)[1]
+
+    def legend(self) -> Legend:
+        """The class of each channel, in order. A model that returns labels may have any number."""
+        named, channels = self.description.classes, self.answer.channels
+        if self.answer.meaning == "labels":
+            return complete(range(1, MAX_CLASSES), named)
+        if channels == 1 and len(named) < 2:
+            name = next((entry.name for entry in named.values()), "Foreground")
+            return complete((1, 2), {1: Entry(1, "Background", "#e6e6e6"), 2: Entry(2, name, "")})
+        return named if self.description.architecture else complete(range(1, max(channels, 2) + 1), named)
+
+
+def _overruled(description: Description, settings: ModelSettings) -> Description:
+    for name, value in (("SCALE", settings.scale), ("PIXEL_SIZE", settings.pixel_size)):
+        if value is not None and not value > 0:
+            raise LandsightError(f"{name} must be above 0, not {value:g}. Leave it unset to use the model's own.")
+    given = {name: value for name in ("scale", "mean", "std", "pixel_size") if (value := getattr(settings, name))}
+    return replace(description, **given)
+
+
+def feed_for(description: Description, intake: Intake, dtype: str) -> Feed:
+    def by_channel(values: tuple[float, ...], default: float, name: str) -> np.ndarray:
+        if len(values) not in (0, 1, intake.channels):
+            raise LandsightError(
+                f"{name} has {len(values)} values, but the model takes {intake.channels} channels. Give one, or one each."
+            )
+        return np.broadcast_to(values or default, intake.channels).astype(float)
+
+    mean, std = by_channel(description.mean, 0, "MEAN"), by_channel(description.std, 1, "STD")
+    if not (std > 0).all():
+        raise LandsightError(f"Every STD must be above 0, but they are {std.tolist()}.")
+    scale = description.scale or (1 if intake.dtype == "uint8" else 255)
+    return Feed(dtype, (1 / scale / std).tolist(), (-mean / std).tolist())

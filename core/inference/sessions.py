@@ -1,0 +1,67 @@
+"""Opens ONNX Runtime sessions, and finds out which device they really got."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ..environment.imports import CHECK, require
+from ..errors import LandsightError
+from ..service import LANES
+
+CUDA = "CUDAExecutionProvider"
+_CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"}
+
+
+def open_session(path: Path, device: str, threads: int, half: bool = False) -> Any:
+    """On `device` (cpu or cuda). Raises `CudaUnavailable` rather than falling back."""
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 3
+    # Each lane's own thread computes too.
+    options.intra_op_num_threads = max(threads - LANES + 1, 1)
+    # Tiles differ in size, and a memory plan for each size would add up.
+    options.enable_mem_pattern = False
+    if device == "cpu":
+        return _create(runtime, path, options, ["CPUExecutionProvider"])
+    if CUDA not in runtime.get_available_providers():
+        raise CudaUnavailable("the installed ONNX Runtime is a build without CUDA")
+    # ONNX Runtime prints why CUDA failed, and carries on with the CPU.
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if hasattr(runtime, "preload_dlls"):
+            runtime.preload_dlls()
+        cuda = _CUDA_OPTIONS | ({"prefer_nhwc": "1"} if half else {})
+        session = _create(runtime, path, options, [(CUDA, cuda), "CPUExecutionProvider"])
+    if CUDA not in session.get_providers():
+        detail = " ".join(printed.getvalue().replace("*", "").split())[:400]
+        reason = "the CUDA provider did not start: the NVIDIA driver, or the CUDA and cuDNN libraries, are missing"
+        raise CudaUnavailable(f"{reason} ({detail})" if detail else reason)
+    session.disable_fallback()
+    return session
+
+
+class CudaUnavailable(LandsightError):
+    pass
+
+
+def _create(runtime: Any, path: Path, options: Any, providers: list[Any]) -> Any:
+    try:
+        return runtime.InferenceSession(os.fspath(path), options, providers)
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        text = str(error)
+        if re.search(r"IR version|opset", text, re.IGNORECASE):
+            cure = f"It needs a newer ONNX Runtime than {runtime.__version__}. {CHECK} with INSTALL ticked."
+        elif re.search(r"external|file_size|No such file|does not exist", text, re.IGNORECASE):
+            cure = "Its external weights file is missing: keep that file beside the model."
+        else:
+            cure = "Check that it is a complete ONNX file."
+        raise LandsightError(f"Cannot load the model {path.name}. {cure} ONNX Runtime says: {text}") from None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    signs = r"failed to allocate|out of memory|bad[_ ]alloc|ALLOC_FAILED|smaller than requested bytes"
+    return isinstance(error, MemoryError) or bool(re.search(signs, str(error), re.IGNORECASE))

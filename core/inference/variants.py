@@ -1,0 +1,211 @@
+"""Makes a model's fast variants: INT8 for the CPU, float16 for CUDA.
+
+A variant takes NHWC tiles as they are read and returns Byte labels: scaling and argmax are inside the graph.
+"""
+
+from __future__ import annotations
+
+import copy
+import json
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper, version_converter
+from onnxruntime import quantization
+from onnxruntime.transformers import float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from ..errors import LandsightError
+from ..progress import Progress
+from ..resume import file_hash
+from .description import Description
+from .network import VARIANT_KEY, Network, variant_path
+from .sessions import open_session
+from .signature import cut_off
+
+MIN_OPSET = 13  # per-channel quantisation needs it
+_QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
+
+
+def write_described(source: Path, description: Description, target: Path) -> None:
+    """A self-contained copy of a model, with any external weights inside, that carries this description."""
+    model = onnx.load(source)
+    known = {entry.key: entry.value for entry in model.metadata_props}
+    helper.set_model_props(model, known | description.to_metadata())
+    try:
+        onnx.save(model, target)
+    except ValueError as error:
+        raise LandsightError(f"{source.name} is too large for one ONNX file, whose limit is 2 GB: {error}") from None
+
+
+def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Progress) -> dict[str, dict[str, Any]]:
+    """Writes beside a configured network's file the variants that pass the check, and reports on each."""
+    chips = [sample[: network.intake.height, : network.intake.width] for sample in samples]
+    # Checked on other chips than it was calibrated on, where there are enough.
+    calibration, check = (chips[::2], chips[1::2]) if len(chips) > 3 else (chips, chips)
+    identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.feed)})
+    builders: dict[str, Callable[[onnx.ModelProto], onnx.ModelProto]] = {
+        "int8": lambda model: _quantised(model, network, calibration),
+        "fp16": _halved,
+    }
+    reports: dict[str, dict[str, Any]] = {}
+    for index, (kind, build) in enumerate(builders.items()):
+        path = variant_path(network.path, kind)
+        try:
+            model, scores = _without_final_softmax(network)
+            model = _wrapped(build(model), scores, network)
+            helper.set_model_props(model, {VARIANT_KEY: identity})
+            onnx.save(model, path)
+            reports[kind] = _trial(network, path, "cpu" if kind == "int8" else network.device, kind, check)
+        except OSError:
+            raise
+        except Exception as error:  # A graph that the converters cannot handle just goes without this variant.
+            reports[kind] = {"passed": False, "problem": f"{type(error).__name__}: {error}"}
+        if not reports[kind]["passed"]:
+            path.unlink(missing_ok=True)
+        progress.report((index + 1) / len(builders))
+    return reports
+
+
+def _trial(network: Network, path: Path, device: str, kind: str, chips: Sequence[np.ndarray]) -> dict[str, Any]:
+    session = open_session(path, device, network.threads, half=True)
+    report = asdict(network.agreement(session, chips)) | {"speed_up": None}
+    # Float16 on a CPU shows what it computes, but not how fast a GPU is.
+    if device == network.device and (kind == "int8") == (device == "cpu"):
+        runs: list[Callable[[], object]] = [
+            lambda: network.label(chips[0]),
+            lambda: network.variant_labels(session, chips[:1]),
+        ]
+        exact, fast = (min(_seconds(run) for _ in range(3)) for run in runs)
+        report["speed_up"] = exact / fast
+    return report
+
+
+def _seconds(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def _without_final_softmax(network: Network) -> tuple[onnx.ModelProto, str]:
+    """The graph cut down to what the labels need, and the name of its one output."""
+    model = onnx.load(network.path)
+    if max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")) < MIN_OPSET:
+        model = version_converter.convert_version(model, MIN_OPSET)
+        model.ir_version = max(model.ir_version, 7)
+    graph, answer = model.graph, network.answer
+    output = copy.deepcopy(next(output for output in graph.output if output.name == answer.name))
+    last = next((node for node in graph.node if answer.name in node.output), None)
+    if last is not None and last.op_type == "Softmax" and answer.channels > 1:
+        axis = next((attribute.i for attribute in last.attribute if attribute.name == "axis"), -1)
+        if axis % 4 == answer.channel_axis:
+            output.name = last.input[0]
+    del graph.output[:]
+    graph.output.append(output)
+    # Old exporters list the weights as inputs too, which stops them from being treated as constants.
+    kept = [copy.deepcopy(node) for node in graph.input if node.name == network.intake.name]
+    del graph.input[:]
+    graph.input.extend(kept)
+    OnnxModel(model).prune_graph()
+    return model, output.name
+
+
+class _Chips(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, network: Network, chips: Sequence[np.ndarray]) -> None:
+        self._feeds = ({network.intake.name: network.scaled(batch)} for _, batch in network.batches(chips))
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._feeds, None)
+
+
+def _quantised(model: onnx.ModelProto, network: Network, chips: Sequence[np.ndarray]) -> onnx.ModelProto:
+    logging.getLogger().setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as folder:
+        plain, folded, quantised = (Path(folder, f"{name}.onnx") for name in ("plain", "folded", "int8"))
+        onnx.save(model, plain)
+        quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
+        model = onnx.load(folded)
+        for index, node in enumerate(model.graph.node):
+            node.name = f"{node.op_type}_{index}"
+        quantization.quantize_static(
+            model,
+            quantised,
+            _Chips(network, chips),
+            op_types_to_quantize=_QUANTISED,
+            nodes_to_exclude=_output_layers(model.graph),
+            per_channel=True,
+            # Seven-bit weights: on x86 without VNNI, sums of full 8-bit products overflow.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+        )
+        return onnx.load(quantised)
+
+
+def _output_layers(graph: onnx.GraphProto) -> list[str]:
+    """The last convolutions and all after them. They cost little, and rounded scores would tie."""
+    makers = {name: node for node in graph.node for name in node.output}
+    found: dict[str, None] = {}
+    waiting = [graph.output[0].name]
+    while waiting:
+        node = makers.get(waiting.pop())
+        if node is not None and node.name not in found and node.op_type != "Shape":
+            found[node.name] = None
+            if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
+                waiting += node.input
+    return list(found)
+
+
+def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
+    logging.getLogger(float16.__name__).setLevel(logging.ERROR)
+    halved = OnnxModel(float16.convert_float_to_float16(model, keep_io_types=True))
+    halved.topological_sort()
+    return halved.model
+
+
+def _wrapped(model: onnx.ModelProto, scores: str, network: Network) -> onnx.ModelProto:
+    graph, intake, answer, feed = model.graph, network.intake, network.answer, network.feed
+    nodes: list[onnx.NodeProto] = []
+
+    def add(operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
+        names = []
+        for given in inputs:
+            if isinstance(given, np.ndarray):
+                graph.initializer.append(numpy_helper.from_array(given, f"landsight_constant_{len(graph.initializer)}"))
+            names.append(given if isinstance(given, str) else graph.initializer[-1].name)
+        nodes.append(helper.make_node(operator, names, [output or f"landsight_{len(nodes)}"], **attributes))
+        return str(nodes[-1].output[0])
+
+    shape = (-1,) if intake.channels_last else (-1, 1, 1)
+    value = "landsight_pixels" if intake.channels_last else add("Transpose", "landsight_pixels", perm=[0, 3, 1, 2])
+    value = add("Mul", add("Cast", value, to=TensorProto.FLOAT), np.array(feed.gain, np.float32).reshape(shape))
+    if any(feed.bias):
+        value = add("Add", value, np.array(feed.bias, np.float32).reshape(shape))
+    add("Cast", value, output=intake.name, to=helper.np_dtype_to_tensor_dtype(np.dtype(intake.dtype)))
+    nodes.extend(copy.deepcopy(node) for node in graph.node)
+
+    if answer.channels > 1:
+        value = add("ArgMax", scores, axis=answer.channel_axis, keepdims=0)
+    else:
+        value = add("Squeeze", scores, np.array([answer.channel_axis])) if answer.channel_axis else scores
+        if answer.meaning != "labels":
+            limit = np.array(cut_off(answer.meaning, network.description.threshold), np.float32)
+            value = add("GreaterOrEqual", add("Cast", value, to=TensorProto.FLOAT), limit)
+    add("Cast", value, output="landsight_labels", to=TensorProto.UINT8)
+
+    for field in (graph.node, graph.input, graph.output):
+        del field[:]
+    graph.node.extend(nodes)
+    pixel_type = helper.np_dtype_to_tensor_dtype(np.dtype(feed.dtype))
+    graph.input.append(
+        helper.make_tensor_value_info("landsight_pixels", pixel_type, [None, None, None, intake.channels])
+    )
+    graph.output.append(helper.make_tensor_value_info("landsight_labels", TensorProto.UINT8, [None, None, None]))
+    return model

@@ -1,0 +1,115 @@
+"""Outputs are written as drafts beside their targets, and take their names only when the whole run succeeds."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from .errors import LandsightError
+
+DRAFT = "unfinished"
+ABANDONED_AFTER_SECONDS = 24 * 3600
+# Files of an earlier output that would describe the new one wrongly. {name} has the suffix, {stem} has not.
+_RASTER_COMPANIONS = ("{name}.aux.xml", "{name}.ovr", "{name}.msk")
+_COMPANIONS = {
+    ".tif": _RASTER_COMPANIONS,
+    ".tiff": _RASTER_COMPANIONS,
+    ".vrt": _RASTER_COMPANIONS,
+    ".gpkg": ("{name}-wal", "{name}-shm"),
+    ".shp": ("{stem}.prj", "{stem}.qix", "{stem}.sbn", "{stem}.sbx"),
+    ".onnx": ("{stem}.int8.onnx", "{stem}.fp16.onnx", "{stem}.safetensors"),
+}
+
+
+class Outputs:
+    def __init__(self, inputs: Iterable[str | Path] = ()) -> None:
+        self._inputs = {key for path in inputs if (key := _identity(Path(path)))}
+        self._folders: dict[Path, Path] = {}
+
+    def __enter__(self) -> Outputs:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                self._publish()
+        finally:
+            for folder in self._folders.values():
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def protect(self, inputs: Iterable[str | Path]) -> None:
+        """Adds inputs that only came to light during the run."""
+        self._inputs |= {key for path in inputs if (key := _identity(Path(path)))}
+        for target in self._folders:
+            self._refuse_input(target)
+
+    def draft(self, target: str | Path) -> Path:
+        """The path to write instead of `target`. Files written beside it, with its stem, move with it."""
+        target = Path(target).resolve()
+        self._refuse_input(target)
+        if target in self._folders:
+            raise LandsightError(f"Two outputs are both set to {target}. Give each its own file.")
+        if target.is_dir():
+            raise LandsightError(f"The output {target} is a folder. Give a file name.")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _remove_abandoned_drafts(target)
+            folder = Path(tempfile.mkdtemp(".partial", f".{target.name[:40]}.", target.parent))
+        except OSError as error:
+            raise LandsightError(f"Cannot write in {target.parent}: {error.strerror}. Pick another folder.") from None
+        self._folders[target] = folder
+        return folder / (DRAFT + target.suffix)
+
+    def _refuse_input(self, target: Path) -> None:
+        if _identity(target) in self._inputs:
+            raise LandsightError(f"The output {target} is also an input. Give the output another name.")
+
+    def _publish(self) -> None:
+        moves = {
+            draft: target.with_name(target.stem + draft.name.removeprefix(DRAFT))
+            for target, folder in self._folders.items()
+            for draft in sorted(folder.iterdir(), key=lambda path: len(path.name))
+        }
+        for draft, final in moves.items():
+            self._refuse_input(final)
+            # A full disk may only show when the data are forced out.
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        final = Path()
+        try:
+            for final in moves.values():
+                if final.exists():
+                    os.replace(final, final)  # Fails on Windows for a file in use, before anything has moved.
+            for target in self._folders:
+                for pattern in _COMPANIONS.get(target.suffix.lower(), ()):
+                    final = target.with_name(pattern.format(name=target.name, stem=target.stem))
+                    if _identity(final) not in self._inputs:
+                        final.unlink(missing_ok=True)
+            for draft, final in moves.items():
+                os.replace(draft, final)
+        except OSError as error:
+            raise LandsightError(
+                f"Cannot replace {final}: {error.strerror}. If it is open in QGIS or another program, "
+                "close it or choose another name."
+            ) from None
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """The same for every link to a file, and for every spelling of its name."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino or hash(os.path.normcase(path.resolve()))
+
+
+def _remove_abandoned_drafts(target: Path) -> None:
+    for folder in target.parent.glob(f".{glob.escape(target.name[:40])}.*.partial"):
+        touched = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
+        if time.time() - touched > ABANDONED_AFTER_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)

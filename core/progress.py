@@ -1,0 +1,36 @@
+"""How long work reports back and learns that it should stop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .errors import Cancelled
+
+
+def _ignore(_: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Progress:
+    info: Callable[[str], None] = _ignore
+    warn: Callable[[str], None] = _ignore
+    status: Callable[[str], None] = _ignore
+    on_fraction: Callable[[float], None] = _ignore
+    is_cancelled: Callable[[], bool] = lambda: False
+
+    def check(self) -> None:
+        if self.is_cancelled():
+            raise Cancelled
+
+    def report(self, fraction: float) -> None:
+        self.on_fraction(fraction)
+        self.check()
+
+    def part(self, start: float, end: float) -> Progress:
+        """For a step that fills `start` to `end` of the whole."""
+        return replace(self, on_fraction=lambda fraction: self.on_fraction(start + fraction * (end - start)))
+
+
+SILENT = Progress()

@@ -1,0 +1,61 @@
+"""GDAL's error mode and open datasets. Both are per thread, so other plugins see no change."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from osgeo import gdal, ogr, osr
+
+from ..errors import LandsightError
+
+MAX_OPEN = 32
+
+
+class _Handles(threading.local):
+    def __init__(self) -> None:
+        self.datasets: OrderedDict[str, gdal.Dataset] = OrderedDict()
+
+
+_handles = _Handles()
+
+
+@contextmanager
+def gdal_errors(doing: str) -> Iterator[None]:
+    """Turns GDAL's failures into a message that begins 'Cannot <doing>'."""
+    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+        try:
+            yield
+        except RuntimeError as error:
+            raise LandsightError(f"Cannot {doing}: {error}") from None
+
+
+def open_raster(path: str) -> gdal.Dataset:
+    with gdal_errors(f"open {path} as a raster"):
+        dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+    # The first look at the CRS parses any XML sidecar. EGIS's give an error that is not even valid UTF-8.
+    with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
+        dataset.GetProjection()
+    gdal.ErrorReset()
+    return dataset
+
+
+def shared_handle(path: str, token: str) -> gdal.Dataset:
+    """This thread's dataset. It closes when the thread ends, or at `close_handles`."""
+    datasets = _handles.datasets
+    if token not in datasets:
+        datasets[token] = open_raster(path)
+        if len(datasets) > MAX_OPEN:
+            datasets.popitem(last=False)
+    datasets.move_to_end(token)
+    return datasets[token]
+
+
+def gdal_version() -> str:
+    return str(gdal.__version__)
+
+
+def close_handles() -> None:
+    _handles.datasets.clear()

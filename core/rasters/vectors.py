@@ -1,0 +1,165 @@
+"""Polygons straight from files: a vector file through OGR, or the regions of a class raster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import shapely
+from osgeo import gdal, ogr
+
+from ..errors import LandsightError
+from ..features import BATCH, Batch, Features
+from ..progress import SILENT, Progress
+from .grid import Bounds
+from .ground import same_crs, transform_bounds, transform_points
+from .raster import Raster
+from .reference import lay_raster
+from .session import gdal_errors
+
+MAX_REGIONS = 2_000_000
+_KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
+
+
+def reprojected(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
+    if not target or same_crs(source, target):
+        return geometries
+    return shapely.transform(geometries, lambda points: transform_points(points, source, target))
+
+
+def _batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) -> Iterator[Batch]:
+    definition = layer.GetLayerDefn()
+    columns = [definition.GetFieldIndex(name) for name in fields]
+    features: Iterable[ogr.Feature] = iter(layer.GetNextFeature, None)
+    while True:
+        progress.check()
+        shapes, rows = [], []
+        with gdal_errors(f"read {layer.GetName()}"):
+            for feature in islice(features, BATCH):
+                shape = feature.GetGeometryRef()
+                if shape is not None and shape.HasCurveGeometry():
+                    shape = shape.GetLinearGeometry()
+                shapes.append(shape and bytes(shape.ExportToWkb()))
+                rows.append([feature.GetField(column) for column in columns])
+        if not shapes:
+            return
+        yield Batch(shapely.from_wkb(shapes, on_invalid="ignore"), [list(column) for column in zip(*rows, strict=True)])
+
+
+class VectorFile(Features):
+    """The first layer of a file. It is open only while it is read, so there can be thousands."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.name = str(path), Path(path).stem
+        with gdal_errors(f"open {path} as a vector layer"):
+            dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+            layer = dataset.GetLayer(0)
+            crs, extent = layer.GetSpatialRef(), layer.GetExtent(can_return_null=True)
+            self.crs = crs.ExportToWkt() if crs else ""
+            self.bounds = extent and (extent[0], extent[2], extent[1], extent[3])
+            self.field_names = [field.name for field in layer.schema]
+            self.count = layer.GetFeatureCount()
+            self.files = dataset.GetFileList() or []
+            geometry = ogr.GeometryTypeToName(layer.GetGeomType())
+            self.kind = next(
+                (kind for word, kind in _KINDS.items() if word in geometry), "polygon" if extent else "table"
+            )
+
+    def batches(
+        self,
+        fields: Sequence[str],
+        crs: str = "",
+        near: Bounds | None = None,
+        progress: Progress = SILENT,
+        geometry: bool = True,
+    ) -> Iterator[Batch]:
+        with gdal_errors(f"read {self.path}"):
+            dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR)
+            layer = dataset.GetLayer(0)
+            layer.SetIgnoredFields([name for name in self.field_names if name not in fields])
+            if near and (rectangle := transform_bounds(near, crs or self.crs, self.crs)):
+                layer.SetSpatialFilterRect(*rectangle)
+        for batch in _batches(layer, fields, progress):
+            yield Batch(reprojected(batch.geometries, self.crs, crs), batch.columns)
+
+
+class Regions(Features):
+    """The 4-connected regions of a class raster, with their value in the field 'class'."""
+
+    kind = "polygon"
+
+    def __init__(self, raster: Raster, as_codes: bool = True) -> None:
+        self.laid = lay_raster(raster, raster, as_codes)
+        self.name, self.crs, self.bounds = raster.name, raster.grid.crs, raster.grid.bounds()
+        self.field_names, self.count, self.files = ["class"], 0, raster.files
+
+    def batches(
+        self,
+        fields: Sequence[str],
+        crs: str = "",
+        near: Bounds | None = None,
+        progress: Progress = SILENT,
+        geometry: bool = True,
+    ) -> Iterator[Batch]:
+        raster, grid = self.laid.raster, self.laid.grid
+        area = grid.whole
+        if near and (rectangle := transform_bounds(near, crs or self.crs, self.crs)):
+            if (covering := grid.covering(rectangle)) is None:
+                return
+            area = covering
+        self.laid.codes(Progress(is_cancelled=progress.is_cancelled))  # refuses images and fractions
+        with gdal_errors(f"trace the regions of {raster.path}"):
+            options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
+            mask = ["-mask", "mask,1"] if raster.bands[0].nodata is None else []
+            # In pixel coordinates: the grid then places the corners, rotated or not.
+            view = gdal.Translate("", raster.dataset(), options=options + mask)
+            view.SetGeoTransform((area.left, 1, 0, area.top, 0, 1))
+            store = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory").Create(
+                "", 0, 0, 0, 0
+            )
+            layer = store.CreateLayer(self.name)
+            layer.CreateField(ogr.FieldDefn("class", ogr.OFTInteger64))
+            band = view.GetRasterBand(1)
+            try:
+                gdal.Polygonize(
+                    band,
+                    band.GetMaskBand(),
+                    layer,
+                    0,
+                    callback=lambda *_: not progress.is_cancelled() and layer.GetFeatureCount() <= MAX_REGIONS,
+                )
+            finally:
+                progress.check()
+                if layer.GetFeatureCount() > MAX_REGIONS:
+                    raise LandsightError(
+                        f"{self.name} has more than {MAX_REGIONS:,} regions, which is the limit. Clip it, or remove "
+                        "specks with GDAL's Sieve first."
+                    )
+            layer.ResetReading()
+        for batch in _batches(layer, ["class"], progress):
+            values = np.array(batch.columns[0])
+            kept = (values != 0) | (self.laid.code_factor == 1)
+            for low, high in raster.bands[0].hidden:
+                kept &= (values < low) | (values > high)
+            shapes = shapely.transform(batch.geometries[kept], lambda points: np.column_stack(grid.to_world(*points.T)))
+            yield Batch(
+                reprojected(shapes, self.crs, crs), [(values[kept] * self.laid.code_factor).tolist()] * len(fields)
+            )
+
+
+def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
+    """Paths that GDAL can open for the files in a folder or a zip, with zips inside either opened too."""
+
+    def walk(root: str) -> Iterator[str]:
+        for name in sorted(gdal.ReadDirRecursive(root) or ()):
+            if Path(name).name.startswith("._"):  # macOS's shadow files
+                continue
+            if name.lower().endswith(".zip"):
+                yield from walk(f"/vsizip/{{{root}/{name}}}")
+            elif name.lower().endswith(suffixes):
+                yield f"{root}/{name}"
+
+    with gdal_errors(f"list {path}"):
+        return list(walk(str(path) if path.is_dir() else f"/vsizip/{{{path}}}"))

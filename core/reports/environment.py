@@ -1,0 +1,23 @@
+"""The report of `checkenvironment`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..environment.check import Finding
+from ..language import tr
+from .page import table, tag, write_page
+
+
+def write_environment_report(findings: Sequence[Finding], device: str, path: Path) -> None:
+    if device == "none":
+        verdict = tag(
+            "p", tr("Networks cannot run yet. Run Check environment again with INSTALL ticked."), class_="warning"
+        )
+    else:
+        verdict = tag("p", tr("Networks run on the {device}.", device=device.upper()), class_="lead")
+    rows = [[finding.subject, finding.found, finding.cure or "\N{CHECK MARK}"] for finding in findings]
+    write_page(
+        path, tr("Landsight's environment"), verdict, table(["", tr("Found"), tr("What to do")], rows, kind="words")
+    )

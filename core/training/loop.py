@@ -1,0 +1,171 @@
+"""The training loop, with validation on held-out blocks and checkpoints to resume from."""
+
+from __future__ import annotations
+
+import copy
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from .chips import ChipSampler
+from .networks import DeepLab
+from .patches import Patch, Piece, Split
+from .recipe import UNLABELLED, Recipe
+
+VALIDATION_CONTEXT = 32
+CHECKPOINT_SECONDS = 30
+
+
+@dataclass
+class History:
+    step: int = 0
+    best_step: int = 0
+    best_score: float = -1.0
+    best_counts: list[list[int]] = field(default_factory=list)  # rows predicted, columns labelled
+    curve: list[tuple[int, float, float]] = field(default_factory=list)  # step, loss, mean IoU
+    recent_losses: list[float] = field(default_factory=list)
+
+
+class Trainer:
+    def __init__(
+        self, network: DeepLab, patches: list[Patch], split: Split, sampler: ChipSampler, recipe: Recipe, device: str
+    ) -> None:
+        self.network: DeepLab = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # Validating a running average of the weights takes out the noise of single steps.
+        self.average = copy.deepcopy(self.network).eval()
+        self.best = copy.deepcopy(self.average)
+        self.history = History()
+        self._patches, self._split, self._sampler, self._recipe, self._device = patches, split, sampler, recipe, device
+        self._optimiser = torch.optim.AdamW(
+            self.network.parameters(), weight_decay=0.0 if recipe.as_published else 0.05, fused=True
+        )
+        self._scaler = torch.amp.GradScaler(enabled=device == "cuda")
+
+    def run(self, checkpoint: Path, on_step: Callable[[History], None]) -> None:
+        history, steps = self.history, self._recipe.steps
+        saved = time.monotonic()
+        while history.step < steps:
+            history.recent_losses.append(self._learn(history.step))
+            history.step += 1
+            if history.step == steps or history.step % int(np.clip(steps // 15, 10, 1000)) == 0:
+                self._validate()
+                saved = -np.inf
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                self._save(checkpoint)
+                saved = time.monotonic()
+            on_step(history)
+
+    def _learn(self, step: int) -> float:
+        pixels, labels = self._sampler.batch(step)
+        pixels, labels = pixels.to(self._device, memory_format=torch.channels_last), labels.to(self._device)
+        for group in self._optimiser.param_groups:
+            group["lr"] = learning_rate(self._recipe, step)
+        with torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"):
+            logits = self.network.train()(pixels)
+        loss = segmentation_loss(logits.float(), labels, with_iou=not self._recipe.as_published)
+        self._optimiser.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
+        pull = max(0.004, 9 / (9 + step))
+        for mean, current in zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True):
+            if mean.is_floating_point():
+                mean.lerp_(current, pull)
+        return loss.item()
+
+    def _validate(self) -> None:
+        history, classes = self.history, len(self._split.training[0].counts)
+        counts = np.zeros((classes, classes), np.int64)
+        for _, labels, predicted in self.predict(self.average, self._split.validation):
+            known = labels != UNLABELLED
+            np.add.at(counts, (predicted[known], labels[known]), 1)
+        union = counts.sum(0) + counts.sum(1) - counts.diagonal()
+        # Over the labelled classes only, so that every state is scored on the same set.
+        labelled = counts.sum(0) > 0
+        score = float(np.mean(counts.diagonal()[labelled] / union[labelled]))
+        history.curve.append((history.step, float(np.mean(history.recent_losses)), score))
+        history.recent_losses.clear()
+        if score >= history.best_score:
+            history.best_step, history.best_score, history.best_counts = history.step, score, counts.tolist()
+            self.best.load_state_dict(self.average.state_dict())
+
+    @torch.no_grad()
+    def predict(self, network: nn.Module, pieces: list[Piece]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yields pixels, labels and predicted labels for each piece."""
+        for piece in pieces:
+            patch = self._patches[piece.patch]
+            top, left = (max(span.start - VALIDATION_CONTEXT, 0) for span in (piece.rows, piece.columns))
+            bottom, right = (span.stop + VALIDATION_CONTEXT for span in (piece.rows, piece.columns))
+            context = patch.pixels[top:bottom, left:right]
+            context = np.pad(context, [(0, -size % 16) for size in context.shape[:2]] + [(0, 0)], "symmetric")
+            logits = network(torch.from_numpy(context)[None].to(self._device).permute(0, 3, 1, 2) / 255)
+            predicted = logits[0].permute(1, 2, 0).argmax(2).cpu().numpy()
+            yield (
+                patch.pixels[piece.rows, piece.columns],
+                patch.labels[piece.rows, piece.columns],
+                predicted[piece.rows.start - top : piece.rows.stop - top][
+                    :, piece.columns.start - left : piece.columns.stop - left
+                ],
+            )
+
+    def _networks(self) -> dict[str, nn.Module]:
+        return {"network": self.network, "average": self.average, "best": self.best}
+
+    def _save(self, path: Path) -> None:
+        tensors = {
+            f"{role}/{name}": tensor
+            for role, network in self._networks().items()
+            for name, tensor in network.state_dict().items()
+        }
+        for index, moments in self._optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser{index}/{name}": tensor for name, tensor in moments.items()}
+        draft = path.with_suffix(".draft")
+        metadata = {"history": json.dumps(asdict(self.history))}
+        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft, metadata)
+        draft.replace(path)
+
+    def resume(self, path: Path) -> None:
+        groups: dict[str, dict[str, Tensor]] = {}
+        with safe_open(path, "pt") as file:
+            self.history = History(**json.loads(file.metadata()["history"]))
+            for key in file.keys():  # noqa: SIM118
+                role, name = key.split("/")
+                groups.setdefault(role, {})[name] = file.get_tensor(key)
+        for role, network in self._networks().items():
+            network.load_state_dict(groups.pop(role))
+        state = self._optimiser.state_dict()
+        state["state"] = {int(role.removeprefix("optimiser")): moments for role, moments in groups.items()}
+        self._optimiser.load_state_dict(state)
+        # The fused step walks raw memory, so moments need their parameter's channels-last layout back.
+        for parameter, moments in self._optimiser.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
+
+
+def learning_rate(recipe: Recipe, step: int) -> float:
+    if recipe.as_published:
+        return recipe.learning_rate
+    warm_up = min((step + 1) / (0.05 * recipe.steps), 1.0)
+    return float(recipe.learning_rate * warm_up * (1 + np.cos(np.pi * step / recipe.steps)) / 2)
+
+
+def segmentation_loss(logits: Tensor, labels: Tensor, with_iou: bool) -> Tensor:
+    """Cross-entropy, plus one minus the soft mean IoU. Unlabelled pixels count in neither."""
+    log_odds = logits.contiguous().log_softmax(1)
+    known = (labels != UNLABELLED)[:, None]
+    truth = labels[:, None] == torch.arange(logits.shape[1], device=labels.device)[:, None, None]
+    loss = -(log_odds * truth).sum() / known.sum().clamp(min=1)
+    if not with_iou:
+        return loss
+    odds, axes = log_odds.exp() * known, (0, 2, 3)
+    shared, area = (odds * truth).sum(axes), truth.sum(axes)
+    iou = shared / (odds.sum(axes) + area - shared + 1)
+    return loss + ((1 - iou) * (area > 0)).sum() / (area > 0).sum().clamp(min=1)

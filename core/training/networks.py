@@ -1,0 +1,78 @@
+"""The two DeepLab networks. Both take 8-bit pixels / 255 and return class logits at the same size."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import timm
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .recipe import IMAGENET_WEIGHTS, STRIDES
+
+
+def _block(inputs: int, outputs: int, size: int = 1, rate: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, size, padding=rate * (size // 2), dilation=rate, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+def _resize(source: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(source, size=like.shape[2:], mode="bilinear", align_corners=False)
+
+
+class AtrousPyramid(nn.Module):
+    """ASPP. It has no image-pooling branch, which would make a pixel's class depend on the tiling."""
+
+    def __init__(self, inputs: int, width: int, outputs: int, rates: Sequence[int]) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(_block(inputs, width, 3, rate) for rate in rates)
+        self.merge = _block(width * len(rates), outputs)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.merge(torch.cat([branch(features) for branch in self.branches], 1))
+
+
+class DeepLab(nn.Module):
+    """`compact`: two stages of ResNet-18, ASPP and a stride-4 decoder. `resnet50`: Choi et al. 2019.
+
+    `detail` adds a full-resolution path, for labels that change from one pixel to the next.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, architecture: str, bands: int, classes: int, detail: bool, pretrained: bool) -> None:
+        super().__init__()
+        compact = architecture == "compact"
+        self.register_buffer("mean", torch.zeros(1, bands, 1, 1))
+        self.register_buffer("deviation", torch.ones(1, bands, 1, 1))
+        self.backbone = timm.create_model(
+            IMAGENET_WEIGHTS[architecture],
+            pretrained=pretrained,
+            in_chans=bands,
+            features_only=True,
+            out_indices=(1, 2) if compact else (4,),
+            output_stride=STRIDES[architecture],
+        )
+        if compact:
+            self.pyramid = AtrousPyramid(128, 32, 48, (1, 2, 4, 6))
+            self.skip = _block(64, 16)
+        else:
+            self.pyramid = AtrousPyramid(2048, 256, 256, range(2, 15, 2))
+        self.decoder = _block(64, 32, 3) if compact else None
+        self.classifier = nn.Conv2d(32 if compact else 256, classes, 1)
+        self.detail = nn.Sequential(_block(bands, 16, 3), _block(16, 16)) if detail else None
+        if detail:
+            self.detail_classifier = nn.Conv2d(16, classes, 1)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        pixels = (pixels - self.mean) / self.deviation
+        stages = self.backbone(pixels)
+        features = self.pyramid(stages[-1])
+        if self.decoder is not None:
+            features = self.decoder(torch.cat([_resize(features, stages[0]), self.skip(stages[0])], 1))
+        logits = _resize(self.classifier(features), pixels)
+        if self.detail is not None:
+            logits = logits + self.detail_classifier(self.detail(pixels))
+        return logits

@@ -1,0 +1,48 @@
+"""What a training run does. Shared by the process that prepares it and the one that runs it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+ARCHITECTURES = ("compact", "resnet50")
+AUGMENTATIONS = ("light", "strong", "channels")
+IMAGENET_WEIGHTS = {"compact": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
+STRIDES = {"compact": 8, "resnet50": 16}
+# Context, in pixels, beyond which a trained network's answer no longer changes in practice.
+HALOS = {"compact": 48, "resnet50": 128}
+MAX_STEPS = 100_000
+UNLABELLED = 255
+MAX_CLASSES = 254
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: str = "compact"
+    steps: int = 1500
+    chip: int = 96
+    batch: int = 16
+    learning_rate: float = 0.003
+    augmentation: str = "light"
+    # True: plain Adam at a constant rate on cross-entropy. False: AdamW, one cycle, plus soft IoU.
+    as_published: bool = False
+    pretrained: bool = True
+    seed: int = 0
+
+
+def standard_recipe(architecture: str) -> Recipe:
+    if architecture == "resnet50":
+        return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001)
+    return Recipe()
+
+
+def choi_recipe(architecture: str) -> Recipe:
+    """The settings of Choi et al. 2019."""
+    return replace(
+        standard_recipe(architecture),
+        steps=MAX_STEPS,
+        chip=321,
+        batch=8,
+        learning_rate=0.001,
+        augmentation="channels",
+        as_published=True,
+    )
