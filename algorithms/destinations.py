@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from qgis.core import (
     Qgis,
@@ -17,6 +17,7 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsMapLayer,
+    QgsMemoryProviderUtils,
     QgsProcessing,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -27,8 +28,8 @@ from qgis.core import (
     QgsProperty,
     QgsProviderRegistry,
     QgsVectorFileWriter,
-    QgsVectorLayer,
 )
+from qgis.PyQt.QtXml import QDomDocument
 
 from ..core.errors import LandsightError
 from ..core.features import BATCH
@@ -55,15 +56,20 @@ class Table:
 
 
 class _Styler(QgsProcessingLayerPostProcessorInterface):
+    # QGIS owns a post-processor, but does not keep its Python side alive.
+    waiting: ClassVar[set[_Styler]] = set()
+
     def __init__(self, style: Style) -> None:
         super().__init__()
         self._style = style
+        self.waiting.add(self)
 
     def postProcessLayer(
         self, layer: QgsMapLayer | None, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> None:
         if layer is not None:
             self._style(layer)
+        self.waiting.discard(self)
 
 
 class Destinations:
@@ -179,6 +185,8 @@ class Destinations:
             yield chunk
 
     def _write_file(self, draft: Path, layer_name: str, table: Table) -> None:
+        from ..core.rasters.vectors import VectorFile, store_style
+
         options = QgsVectorFileWriter.SaveVectorOptions()
         options.driverName = QgsVectorFileWriter.driverForExtension(draft.suffix)
         if not options.driverName:
@@ -207,25 +215,20 @@ class Destinations:
         finally:
             del writer
         # The writer commits as it is destroyed, and reports no failure then.
-        layer = QgsVectorLayer(str(draft), layer_name, "ogr", QgsVectorLayer.LayerOptions(loadDefaultStyle=False))
-        try:
-            if problem or (count and layer.featureCount() < count):
-                raise LandsightError(
-                    f"Cannot write {layer_name}{draft.suffix}: {problem or 'it is incomplete'}. Is the disk full?"
-                )
-            if table.style:
-                table.style(layer)
-                _store_style(layer, draft)
-        finally:
-            del layer
-
-
-def _store_style(layer: QgsVectorLayer, draft: Path) -> None:
-    if draft.suffix.lower() == ".gpkg":
-        save = getattr(layer, "saveStyleToDatabaseV2", None) or layer.saveStyleToDatabase  # V2 is from 3.44
-        save("Landsight", "", True, "")
-    elif layer.isSpatial():
-        layer.saveNamedStyle(str(draft.with_suffix(".qml")))
+        if problem or (count and VectorFile(draft).count < count):
+            raise LandsightError(
+                f"Cannot write {layer_name}{draft.suffix}: {problem or 'it is incomplete'}. Is the disk full?"
+            )
+        if table.style and table.wkb_type != Qgis.WkbType.NoGeometry:
+            # Styled on a stand-in: QGIS would leave the file itself in SQLite's WAL mode.
+            stand_in = QgsMemoryProviderUtils.createMemoryLayer(layer_name, _as_fields(fields), table.wkb_type, crs)
+            table.style(stand_in)
+            document, categories = QDomDocument(), QgsMapLayer.StyleCategory
+            stand_in.exportNamedStyle(document, categories=categories.Symbology | categories.Fields | categories.Forms)
+            if options.driverName == "GPKG":
+                store_style(draft, document.toString())
+            else:
+                draft.with_suffix(".qml").write_text(document.toString(), encoding="utf-8")
 
 
 def _as_fields(fields: list[QgsField]) -> QgsFields:

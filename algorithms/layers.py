@@ -13,6 +13,7 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsFeatureRequest,
+    QgsGeometry,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -105,8 +106,7 @@ class LayerFeatures(Features):
             self._ids += [feature.id() for feature in chunk]
             shapes = [feature.geometry() for feature in chunk] if geometry else []
             if not straight:
-                for shape in shapes:
-                    shape.convertToStraightSegment()
+                shapes = [shape if shape.isNull() else QgsGeometry(shape.constGet().segmentize()) for shape in shapes]
             rows = [feature.attributes() for feature in chunk] if columns else []
             yield Batch(
                 shapely.from_wkb(

@@ -132,7 +132,7 @@ class SheetMerger:
                 [sheet.field], sheet.crs, None, Progress(is_cancelled=progress.is_cancelled)
             ):
                 # Before any costly step: a border sheet is filed under every province that it touches.
-                keys = [hash(shape) for shape in shapely.to_wkb(batch.geometries)]
+                keys = _fingerprints(batch.geometries)
                 fresh = np.array([key not in seen and not seen.add(key) for key in keys], bool)  # type: ignore[func-returns-value]
                 fresh |= shapely.is_missing(batch.geometries)
                 self._duplicates += int((~fresh).sum())
@@ -188,6 +188,16 @@ class SheetMerger:
         rows = [records[values[index]] for index in kept]
         self._classes.update(row[0] for row in rows)
         return Prepared(sheet.features.name, polygons[kept], rows)
+
+
+def _fingerprints(geometries: np.ndarray) -> list[int]:
+    """QGIS reads every shapefile polygon as a multipolygon, and OGR does not."""
+    single = (shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON) & (
+        shapely.get_num_geometries(geometries) == 1
+    )
+    geometries = geometries.copy()
+    geometries[single] = shapely.get_geometry(geometries[single], 0)
+    return [hash(shape) for shape in shapely.to_wkb(geometries)]
 
 
 def _as_features(layer: Features | Raster) -> Features:

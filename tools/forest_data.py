@@ -30,10 +30,10 @@ class Zone:
     test: Path | None  # labels, with all else blanked
 
 
-def zones(forest: Path, protocol: str, scratch: Path) -> Iterator[Zone]:
+def zones(forest: Path, protocol: str, scratch: Path, only: str = "") -> Iterator[Zone]:
     with (forest / "flair-herault" / "test_chips.csv").open(encoding="utf-8") as file:
         chips = list(csv.DictReader(file))
-    for image in sorted((forest / "flair-herault" / "0.6m").glob("*_image.tif")):
+    for image in sorted((forest / "flair-herault" / "0.6m").glob(f"*{only}_image.tif")):
         name = image.name.removesuffix("_image.tif")
         labels = image.with_name(f"{name}_labels.tif")
         if protocol == "other-places":

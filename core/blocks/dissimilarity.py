@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from .. import egis
 from ..classmap import Code, as_code, in_order
 from ..errors import LandsightError
+from ..language import tr
 from ..legend import MAX_CLASSES
 from ..options import SHARE_PREFIX
 from ..package import RESOURCES
@@ -42,22 +44,29 @@ def _key(text: str) -> Code | None:
     return as_code(text.replace("_", " "))
 
 
+def _code_and_name(heading: str) -> tuple[str, ...]:
+    """A heading may give both, as '311 Broadleaf forest' does."""
+    both = re.fullmatch(r"(\d+)[\s:.)-]+(\D.*)", heading)
+    return both.groups() if both else (heading,)
+
+
 @dataclass(frozen=True)
 class Dissimilarities:
     source: str
     headings: list[str]
     matrix: np.ndarray
-    synonyms: dict[Code | None, int]  # further keys of the headings
-    names: Sequence[str] = ()  # where the headings are codes
 
     def name_of(self, row: int) -> str:
         """Empty where a heading is only a code or a field's name."""
-        heading = self.names[row] if self.names else self.headings[row]
-        return "" if isinstance(_key(heading), int) or heading.startswith(SHARE_PREFIX) else heading
+        name = _code_and_name(self.headings[row])[-1]
+        return "" if isinstance(_key(name), int) or name.startswith(SHARE_PREFIX) else name
 
     def classes_of(self, fields: Sequence[ShareField]) -> list[int]:
         """Each field's row."""
-        rows = self.synonyms | {_key(heading): row for row, heading in enumerate(self.headings)}
+        parts = [(_key(part), row) for row, heading in enumerate(self.headings) for part in _code_and_name(heading)]
+        uses = Counter(key for key, _ in parts)
+        rows = {key: row for key, row in parts if uses[key] == 1}
+        rows |= {_key(heading): row for row, heading in enumerate(self.headings)}
         found: dict[int, str] = {}
         for field in fields:
             row = next((rows[key] for key in field.keys() if key is not None and key in rows), None)  # noqa: SIM118
@@ -86,16 +95,12 @@ class Dissimilarities:
 
 def preset(name: str, fields: Sequence[ShareField]) -> Dissimilarities:
     if name == "kurtz2012":
-        # Its classes are also numbered 1 to 11, in the paper's order.
-        path = RESOURCES / "kurtz2012_dissimilarity.csv"
-        table, paper_order = read_dissimilarities(path), read_tables(path)[0][0].cells[1:]
-        numbers: dict[Code | None, int] = {n: table.headings.index(text) for n, text in enumerate(paper_order, 1)}
-        return Dissimilarities("Table I of Kurtz et al. 2012", table.headings, table.matrix, numbers)
+        table = read_dissimilarities(RESOURCES / "kurtz2012_dissimilarity.csv")
+        return replace(table, source=tr("Table I of Kurtz et al. 2012"))
     if name == "egis":
         return _egis_hierarchy(fields)
-    return Dissimilarities(
-        "the plain Manhattan distance", [field.name for field in fields], 1 - np.eye(len(fields)), {}
-    )
+    names = sorted(field.name for field in fields)
+    return Dissimilarities(tr("none, which is the plain Manhattan distance"), names, 1 - np.eye(len(names)))
 
 
 def _egis_hierarchy(fields: Sequence[ShareField]) -> Dissimilarities:
@@ -104,11 +109,8 @@ def _egis_hierarchy(fields: Sequence[ShareField]) -> Dissimilarities:
     levels = {egis.level_of(key) for field in fields for key in field.keys() if isinstance(key, int) and key in covers}  # noqa: SIM118
     codes = sorted(code for code in covers if egis.level_of(code) in (levels or {3}))
     lineage = np.array([[egis.at_level(code, level) for level in (1, 2, 3)] for code in codes])
-    names = {_key(name): row for row, code in enumerate(codes) for name in (covers[code].name_ko, covers[code].name_en)}
-    matrix, legend = (lineage[:, None] != lineage).mean(2), egis.legend()
-    return Dissimilarities(
-        "the EGIS code hierarchy", list(map(str, codes)), matrix, names, [legend[c].name for c in codes]
-    )
+    headings = [f"{code} {egis.legend()[code].name}" for code in codes]
+    return Dissimilarities(tr("the EGIS code hierarchy"), headings, (lineage[:, None] != lineage).mean(2))
 
 
 def read_dissimilarities(path: str | Path) -> Dissimilarities:
@@ -125,7 +127,10 @@ def read_dissimilarities(path: str | Path) -> Dissimilarities:
     _, columns, label_column, body = max(layouts, key=lambda layout: layout[0])
     labels = [*columns.values(), *(row.cell(label_column) for row in body)]
     titles = {key: text for text in reversed(labels) if (key := _key(text)) is not None}
-    keys = in_order(titles)
+    # By code, so that ties in the tree fall the same way however the table is ordered.
+    keys = sorted(
+        in_order(titles), key=lambda key: int(code) if (code := _code_and_name(str(key))[0]).isdecimal() else np.inf
+    )
     if len(keys) > MAX_CLASSES:
         raise LandsightError(f"{name} has {len(keys)} classes; the limit is {MAX_CLASSES}.")
     index: dict[Code | None, int] = {key: position for position, key in enumerate(keys)}
@@ -154,7 +159,7 @@ def read_dissimilarities(path: str | Path) -> Dissimilarities:
                 raise LandsightError(f"{where}: {pair} are given {text} here, and {matrix[i, j]:g} elsewhere. {cure}")
             matrix[i, j] = matrix[j, i] = value
     _require_same_classes(name, columns, [row.cell(label_column) for row in body])
-    return Dissimilarities(name, [titles[key] for key in keys], np.nan_to_num(matrix, nan=1.0), {})
+    return Dissimilarities(name, [titles[key] for key in keys], np.nan_to_num(matrix, nan=1.0))
 
 
 def _layout(rows: list[Row], start: int) -> tuple[int, dict[int, str], int, list[Row]] | None:

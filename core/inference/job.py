@@ -29,10 +29,8 @@ from ..resume import Journal, file_hash, file_stamps, work_folder
 from ..service import LANES
 from .imagery import Imagery
 from .predictor import ModelSettings, Predictor
-from .tiling import round_up
+from .tiling import DEFAULT_TILE, round_up
 
-# Pixels kept from a tile, per side. Larger wastes less on halos, and takes more memory.
-DEFAULT_TILE = {"cpu": 1536, "cuda": 4096}
 _MAX_NATIVE_SIDE = 4096
 _INSIDE = ClassMap({0: LOWEST_CLASS - 1}, others=1)
 _EMPTY = 255  # in place of a channel

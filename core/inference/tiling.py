@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+# Pixels kept from a tile, per side. Larger wastes less on halos, and takes more memory.
+DEFAULT_TILE = {"cpu": 1536, "cuda": 4096}
+
 
 @dataclass(frozen=True)
 class Cut:

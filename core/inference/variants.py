@@ -185,6 +185,9 @@ def _wrapped(model: onnx.ModelProto, scores: str, network: Network) -> onnx.Mode
 
     shape = (-1,) if intake.channels_last else (-1, 1, 1)
     value = "landsight_pixels" if intake.channels_last else add("Transpose", "landsight_pixels", perm=[0, 3, 1, 2])
+    # A reshape to the same shape: without it ONNX Runtime moves the transpose past the scaling, which is
+    # ten times as slow with the channels last.
+    value = add("Reshape", value, np.array([0, 0, 0, -1]))
     value = add("Mul", add("Cast", value, to=TensorProto.FLOAT), np.array(feed.gain, np.float32).reshape(shape))
     if any(feed.bias):
         value = add("Add", value, np.array(feed.bias, np.float32).reshape(shape))

@@ -1,9 +1,8 @@
-"""Polygons straight from files: a vector file through OGR, or the regions of a class raster."""
+"""Vector files through OGR, and the regions of a class raster as polygons."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +29,28 @@ def reprojected(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
 
 
 def _batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) -> Iterator[Batch]:
-    definition = layer.GetLayerDefn()
-    columns = [definition.GetFieldIndex(name) for name in fields]
-    features: Iterable[ogr.Feature] = iter(layer.GetNextFeature, None)
-    while True:
-        progress.check()
-        shapes, rows = [], []
-        with gdal_errors(f"read {layer.GetName()}"):
-            for feature in islice(features, BATCH):
-                shape = feature.GetGeometryRef()
-                if shape is not None and shape.HasCurveGeometry():
-                    shape = shape.GetLinearGeometry()
-                shapes.append(shape and bytes(shape.ExportToWkb()))
-                rows.append([feature.GetField(column) for column in columns])
-        if not shapes:
-            return
-        yield Batch(shapely.from_wkb(shapes, on_invalid="ignore"), [list(column) for column in zip(*rows, strict=True)])
+    """By Arrow arrays, which is ten times as fast as feature by feature."""
+    doing, column = f"read {layer.GetName()}", layer.GetGeometryColumn() or "wkb_geometry"
+    maybe_curved = ogr.GT_IsNonLinear(layer.GetGeomType()) or layer.GetGeomType() == ogr.wkbUnknown
+    with gdal_errors(doing):
+        stream = layer.GetArrowStreamAsNumPy([f"MAX_FEATURES_IN_BATCH={BATCH}"])
+    with stream:
+        while True:
+            progress.check()
+            with gdal_errors(doing):
+                arrays = stream.GetNextRecordBatch()
+                if arrays is None:
+                    return
+                shapes = arrays[column].tolist()
+                if maybe_curved:
+                    shapes = [
+                        s and bytes(ogr.CreateGeometryFromWkb(s).GetLinearGeometry().ExportToWkb()) for s in shapes
+                    ]
+            columns = [
+                [v.decode(errors="replace") if type(v) is bytes else v for v in arrays[name].tolist()]
+                for name in fields
+            ]
+            yield Batch(shapely.from_wkb([shape or None for shape in shapes], on_invalid="ignore"), columns)
 
 
 class VectorFile(Features):
@@ -119,7 +124,7 @@ class Regions(Features):
             store = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory").Create(
                 "", 0, 0, 0, 0
             )
-            layer = store.CreateLayer(self.name)
+            layer = store.CreateLayer(self.name, geom_type=ogr.wkbPolygon)
             layer.CreateField(ogr.FieldDefn("class", ogr.OFTInteger64))
             band = view.GetRasterBand(1)
             try:
@@ -163,3 +168,33 @@ def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
 
     with gdal_errors(f"list {path}"):
         return list(walk(str(path) if path.is_dir() else f"/vsizip/{{{path}}}"))
+
+
+def store_style(path: Path, qml: str) -> None:
+    """Makes this the default style of a GeoPackage's one layer, in the table where QGIS looks for it."""
+    with gdal_errors("store the layer's style (is the disk full?)"):
+        dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_UPDATE)
+        styled = dataset.GetLayer(0)
+        row = {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_table_name": styled.GetName(),
+            "f_geometry_column": styled.GetGeometryColumn(),
+            "styleName": "Landsight",
+            "styleQML": qml,
+            "useAsDefault": True,
+        } | dict.fromkeys(("styleSLD", "description", "owner", "ui"), "")
+        dataset.StartTransaction()
+        styles = dataset.CreateLayer("layer_styles", geom_type=ogr.wkbNone, options=["FID=id"])
+        for name in (*row, "update_time"):
+            field = ogr.FieldDefn(
+                name, {"useAsDefault": ogr.OFTInteger, "update_time": ogr.OFTDateTime}.get(name, ogr.OFTString)
+            )
+            field.SetSubType(ogr.OFSTBoolean if name == "useAsDefault" else ogr.OFSTNone)
+            styles.CreateField(field)
+        feature = ogr.Feature(styles.GetLayerDefn())
+        for name, value in row.items():
+            feature[name] = value
+        styles.CreateFeature(feature)
+        dataset.CommitTransaction()
+        dataset.Close()

@@ -79,17 +79,18 @@ class RasterWriter:
                 overview.add(window, values)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        flushed = False
         try:
             if kind is None:
                 with self._errors():
                     for overview in self._overviews:
                         overview.flush()
                     self._dataset.FlushCache()
-                    self._dataset.Close()
+                flushed = True
         finally:
-            self._overviews.clear()
-            with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
-                del self._band, self._dataset
+            # After a failure, closing fails too, and must not hide the first cause.
+            with self._errors() if flushed else gdal.ExceptionMgr(useExceptions=False):
+                self._dataset.Close()
 
 
 class _Overview:

@@ -1,0 +1,122 @@
+"""Times the inference worker, fed from arrays, beside the plain tile loop. It needs neither GDAL nor QGIS.
+
+With a model that Landsight trained it needs numpy, onnx and onnxruntime-gpu. Without one it also needs torch and timm,
+to make a resnet50 with ImageNet weights.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from plain_loop import TILE, plain_loop
+
+spec = importlib.util.spec_from_file_location("landsight", Path(__file__).resolve().parent.parent / "__init__.py")
+sys.modules["landsight"] = importlib.util.module_from_spec(spec)
+
+from landsight.core.inference.description import Description  # noqa: E402
+from landsight.core.inference.sessions import open_session  # noqa: E402
+from landsight.core.inference.tiling import DEFAULT_TILE, cuts  # noqa: E402
+from landsight.core.legend import VEGETATION  # noqa: E402
+from landsight.core.service import LANES, Service  # noqa: E402
+
+
+def image_of(size: int) -> np.ndarray:
+    """Patches of four-band colour with some grain."""
+    rng = np.random.default_rng(0)
+    patches = rng.integers(40, 200, (size // 400 + 1, size // 400 + 1, 4), np.uint8).repeat(400, 0).repeat(400, 1)
+    return patches[:size, :size] + rng.integers(0, 30, (size, size, 4), np.uint8)
+
+
+def make_resnet50(path: Path, pretrained: bool) -> None:
+    """With a few steps of training on the patches, as an untrained head is unsure of every pixel."""
+    import torch
+
+    from landsight.core.training.export import export
+    from landsight.core.training.networks import DeepLab
+    from landsight.core.training.recipe import HALOS, STRIDES
+
+    device, image = (
+        "cuda" if torch.cuda.is_available() else "cpu",
+        torch.from_numpy(image_of(2000)).permute(2, 0, 1) / 255,
+    )
+    network = DeepLab("resnet50", 4, 3, False, pretrained).to(device)
+    optimiser, rng = torch.optim.Adam(network.parameters(), 3e-4), np.random.default_rng(0)
+    for _ in range(400 if device == "cuda" else 2):
+        chips = torch.stack([image[:, y : y + 256, x : x + 256] for y, x in rng.integers(0, 1744, (8, 2))]).to(device)
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(
+            network(chips), torch.nn.functional.avg_pool2d(chips[:, :3], 9, 1, 4).argmax(1)
+        ).backward()
+        optimiser.step()
+    kind = {"architecture": "resnet50", "halo": HALOS["resnet50"], "stride": STRIDES["resnet50"]}
+    export(network, Description(("blue", "green", "red", "nir"), 0.6, VEGETATION, **kind), path)
+
+
+def through_worker(
+    model: Path, image: np.ndarray, device: str, fast: bool, copy: Path | None = None
+) -> tuple[np.ndarray, float]:
+    """The labels and the seconds that they took, after one tile to warm up. With `copy`, only optimises the model."""
+    samples = [
+        image[start : start + 192, start : start + 192] for start in np.linspace(0, len(image) - 192, 16).astype(int)
+    ]
+    with Service("inference.worker", "ONNX Runtime") as worker, ThreadPoolExecutor(LANES + 1) as threads:
+        opened, _ = worker.call("open", model=str(model), device=device, threads=os.cpu_count())
+        ready, _ = worker.call(
+            "configure", samples, feed={"dtype": "uint8", "gain": [1 / 255] * 4, "bias": [0] * 4}, fast=fast
+        )
+        if copy:
+            print(worker.call("optimise", samples, target=str(copy), metadata=opened["metadata"])[0]["variants"])
+            return image, 0
+        if ready["why_exact"]:
+            print(f"Running float32, because {ready['why_exact']}.")
+        labels, side = (
+            np.empty(image.shape[:2], np.uint8),
+            cuts(len(image), DEFAULT_TILE[device] + 2 * ready["halo"], ready["halo"], 16),
+        )
+
+        def label(place: tuple) -> None:
+            rows, columns = place
+            [found] = worker.call("label", [image[rows.seen, columns.seen]], confidence=False)[1]
+            labels[rows.kept, columns.kept] = found[rows.crop, columns.crop] + 1
+
+        label((side[0], side[0]))
+        start = time.perf_counter()
+        list(threads.map(label, product(side, side)))
+        return labels, time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=Path, nargs="?")
+    parser.add_argument("--size", type=int, default=8000)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--no-download", action="store_true", help="start from random weights")
+    args = parser.parse_args()
+    image, megapixels = image_of(args.size), args.size**2 / 1e6
+    with tempfile.TemporaryDirectory() as folder:
+        model, optimised = args.model or Path(folder, "resnet50.onnx"), Path(folder, "optimised.onnx")
+        if not args.model:
+            make_resnet50(model, not args.no_download)
+        through_worker(model, image, args.device, False, optimised)
+        (fast, seconds), (exact, _) = (through_worker(optimised, image, args.device, fast) for fast in (True, False))
+        session, start = open_session(model, args.device, os.cpu_count() + 1), time.perf_counter()
+    plain_loop(
+        session, lambda top, left: image[top : top + TILE, left : left + TILE].transpose(2, 0, 1), args.size, args.size
+    )
+    print(f"plain loop: {megapixels / (time.perf_counter() - start):.1f} Mpx/s")
+    print(
+        f"worker: {megapixels / seconds:.1f} Mpx/s (target on an H100: 250); agrees with float32 on {np.mean(fast == exact):.2%} (target: 99.5 %)"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+# The checkout is the package, whatever its folder is called.
+spec = importlib.util.spec_from_file_location("landsight", ROOT / "__init__.py", submodule_search_locations=[str(ROOT)])
+sys.modules["landsight"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["landsight"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def qgis_application():
+    from landsight.tools.headless import start_qgis
+
+    application = start_qgis()
+    yield application
+    application.exitQgis()
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test works in an empty folder, and keeps its resumable work apart."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LANDSIGHT_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real data and published values in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def published(data):
+    import json
+
+    return lambda name: json.loads((data / "reference" / f"{name}.json").read_text(encoding="utf-8"))

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import shapely
+from osgeo import gdal
+from support import LEFT, TOP, raster, vector
+
+from landsight.core.rasters.grid import Grid, split
+from landsight.core.rasters.scanline import Outlines, paint
+
+
+def burn(polygons, grid):
+    outlines, result = Outlines.of(polygons, grid), np.empty(grid.whole.shape, int)
+    windows = split(grid.whole, 37, 53)
+    for window, near in zip(windows, outlines.by_window(windows), strict=True):
+        spans = near.spans(window)
+        result[window.within(grid.whole)] = paint(spans, spans.owners + 1, window, 255)
+    return result
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_equals_gdal_rasterize(seed):
+    rng = np.random.default_rng(seed)
+    seeds = shapely.points(rng.uniform(-80, 200, (40, 2)) * (1, -1) + (LEFT, TOP))
+    polygons = shapely.difference(
+        shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(seeds))),
+        shapely.union_all(shapely.buffer(seeds, 6)),
+    )
+    grid = Grid(120, 130, (LEFT, 0.8, 0.3 * (seed % 2), TOP, 0.3 * (seed % 2), -1.1))
+    with (
+        gdal.ExceptionMgr(),
+        gdal.Open(
+            raster("burnt.tif", np.zeros((120, 130), np.uint8), transform=grid.transform), gdal.GA_Update
+        ) as target,
+    ):
+        gdal.Rasterize(target, vector("cells.gpkg", polygons, value=range(1, 41)), attribute="value")
+        assert np.array_equal(burn(polygons, grid), target.ReadAsArray())
+
+
+def test_neighbours_whose_edges_run_through_pixel_centres_share_no_pixel_and_miss_none():
+    corners = [(0, 0), (10, 0), (10, 10), (0, 10), (5.5, 5.5), (5.5, 0), (0, 5.5)]
+    triangles = shapely.get_parts(shapely.delaunay_triangles(shapely.multipoints(corners)))
+    assert not np.isin(burn(triangles, Grid(10, 10, (0, 1, 0, 0, 0, 1))), (0, 255)).any()

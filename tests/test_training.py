@@ -1,0 +1,156 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from qgis.core import QgsProcessingException
+from support import BGRN, LEFT, TOP, Log, cells, forest_scene, opened, pixels, raster, refused, run, text_file, vector
+
+from landsight.core.training.patches import Patch, split_into_blocks
+from landsight.core.training.recipe import UNLABELLED, Recipe
+
+torch = pytest.importorskip("torch", reason="training needs PyTorch and timm")
+QUICK = {"PRETRAINED": False, "BATCH_SIZE": 4, "DEVICE": "cpu"}
+
+
+def test_from_two_images_and_partial_labels_to_a_map():
+    (first, labels), (second, _) = forest_scene(seed=1), forest_scene(seed=2)
+    place = (LEFT + 1000, 1, 0, TOP, 0, -1)
+    images = [
+        raster("Grün 地図/a.tif", first.astype(np.uint16) * 30 + 5000, names=BGRN),
+        raster("b.tif", second[::-1].astype(np.uint16) * 30 + 5000, names=BGRN[::-1], transform=place),
+    ]
+    classes = np.array([9, 0, 3, 300], np.uint16)[labels]
+    half = np.where(np.arange(260) < 200, classes, 9).astype(np.uint16)
+    names = {1: 0, 2: 3, 3: 300}
+    patch = vector("more.gpkg", [cells(1000, 0, 1040, 40)], class_=[names[forest_scene(seed=2)[1][0, 0]]])
+    results = run(
+        "train",
+        IMAGES=images,
+        REFERENCES=[patch, raster("labels.tif", half, nodata=9)],
+        STEPS=60,
+        OUTPUT="Grün 地図/m.onnx",
+        REPORT="report.html",
+        **QUICK,
+    )
+    assert results["MEAN_IOU"] > 0.75 and " left" in results["log"]
+    assert {"m.onnx", "m.safetensors", "m.fp16.onnx"} <= {path.name for path in Path("Grün 地図").iterdir()}
+    assert Path("report.html").read_text(encoding="utf-8").count("data:image/png") == 12
+    run("segment", INPUT=images[0], MODEL=results["OUTPUT"], OUTPUT="map.tif")
+    assert np.mean((pixels("map.tif") == classes)[:, 200:]) > 0.85
+    assert opened("map.tif").GetRasterBand(1).GetNoDataValue() == 65535
+    # A crop has its own range of values, which must not change how it is scaled.
+    dark = raster(
+        "dark.tif",
+        np.broadcast_to(first[:, labels == 1].mean(1)[:, None, None] * 30 + 5000, (4, 64, 64)).astype(np.uint16),
+        names=BGRN,
+    )
+    assert np.median(pixels(run("segment", INPUT=dark, MODEL=results["OUTPUT"], OUTPUT="crop.tif")["OUTPUT"])) == 0
+
+
+def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(Path("no-cache").absolute()))
+    bands, labels = forest_scene()
+    table = text_file("types.csv", "code,class,name\n3,5,Open\n*,6,Wood")
+    settings = {
+        "IMAGES": [raster("image.tif", bands, names=BGRN, pixel=0.6)],
+        "REFERENCES": [raster("labels.tif", labels, pixel=0.6)],
+        "CLASS_MAP": table,
+        "STEPS": 30,
+        "BATCH_SIZE": 2,
+        "DEVICE": "cpu",
+    }
+    refused("Cannot get the ImageNet weights", "train", OUTPUT="m.onnx", **settings)
+    settings["START_FROM"] = "forest"
+    straight = run("train", OUTPUT="straight.onnx", **settings)
+    assert straight["MEAN_IOU"] > 0.8
+    with pytest.raises(QgsProcessingException, match="Cancelled"):
+        run("train", Log(cancel_at="Step 10 of"), OUTPUT="resumed.onnx", **settings)
+    assert not list(Path().glob("*resumed*"))
+    assert "Resuming an interrupted run" in run("train", OUTPUT="resumed.onnx", **settings)["log"]
+    assert onnx.load("resumed.onnx").graph == onnx.load("straight.onnx").graph
+    names = {entry.key: entry.value for entry in onnx.load("resumed.onnx").metadata_props}["class_names"]
+    assert json.loads(names) == {"0": "Open", "1": "Wood"}
+
+
+def test_resnet50_trains_exports_and_segments_like_pytorch():
+    from safetensors.torch import load_file
+
+    from landsight.core.training.networks import DeepLab
+
+    bands, labels = forest_scene((96, 96))
+    image = raster("image.tif", bands, names=BGRN)
+    run(
+        "train",
+        IMAGES=[image],
+        REFERENCES=[raster("labels.tif", labels)],
+        ARCHITECTURE="resnet50",
+        RECIPE="choi2019",
+        STEPS=1,
+        OUTPUT="m.onnx",
+        **QUICK | {"BATCH_SIZE": 1},
+    )
+    network = DeepLab("resnet50", 4, 3, detail=False, pretrained=False).eval()
+    network.load_state_dict(load_file("m.safetensors"))
+    assert [branch[0].dilation[0] for branch in network.pyramid.branches] == [2, 4, 6, 8, 10, 12, 14]
+    assert sum(weights.numel() for weights in network.parameters()) == pytest.approx(57e6, rel=0.01)
+    odd = bands[None, :, :75, :91].astype(np.float32) / 255
+    with torch.no_grad():
+        expected, whole = (
+            network(torch.from_numpy(x)).softmax(1)[0].numpy() for x in (odd, bands[None].astype(np.float32) / 255)
+        )
+    session = onnxruntime.InferenceSession("m.onnx", providers=["CPUExecutionProvider"])
+    assert np.allclose(session.run(None, {"pixels": odd})[0][0], expected, atol=1e-4)
+    run("segment", INPUT=image, MODEL="m.onnx", CONFIDENCE="odds.tif", OUTPUT="map.tif")
+    assert np.allclose(pixels("odds.tif"), whole.max(0), atol=1e-4)
+
+
+def test_validation_blocks_never_reach_a_chip_even_from_another_image():
+    from landsight.core.training.chips import ChipSampler
+
+    labels = forest_scene((300, 300))[1] - 1
+    rows, columns = np.indices(labels.shape) // 2
+    # Each pixel holds its own place. The second image shows part of the same ground.
+    places = np.dstack([rows, columns]).astype(np.uint8)
+    patches = [Patch(places, labels, (0, 0)), Patch(places[50:, 70:], labels[50:, 70:], (50, 70))]
+    split = split_into_blocks(patches, 3, seed=0)
+    held = {piece.block for piece in split.validation}
+    assert sum(p.counts for p in split.validation) / sum(
+        p.counts for p in split.validation + split.training
+    ) == pytest.approx(0.1, abs=0.04)
+    sampler = ChipSampler(patches, split, Recipe(augmentation="channels", batch=8), [])
+    for step in range(10):
+        chips, targets = sampler.batch(step)
+        seen = (chips.permute(0, 2, 3, 1)[targets != UNLABELLED] * 255).round().long() * 2 // split.side
+        assert held.isdisjoint(map(tuple, seen.unique(dim=0).tolist()))
+
+
+def test_unlabelled_pixels_count_in_no_loss():
+    from landsight.core.training.loop import segmentation_loss
+
+    logits = torch.randn(2, 3, 4, 4, generator=torch.manual_seed(0), requires_grad=True)
+    labels = torch.randint(0, 3, (2, 4, 4))
+    labels[:, :2] = UNLABELLED
+    plain = torch.nn.functional.cross_entropy(logits, labels, ignore_index=UNLABELLED)
+    assert segmentation_loss(logits, labels, with_iou=False).item() == pytest.approx(plain.item())
+    segmentation_loss(logits, labels, with_iou=True).backward()
+    assert not logits.grad[:, :, :2].any() and logits.grad[:, :, 2:].all()
+
+
+def test_labels_that_cannot_train_are_refused():
+    bands, labels = forest_scene((64, 64))
+    common = {"IMAGES": [raster("image.tif", bands, names=BGRN)], "OUTPUT": "m.onnx", "STEPS": 1} | QUICK
+    refused("two classes or more", "train", REFERENCES=[vector("one.gpkg", [cells(0, 0, 9, 9)], class_=[1])], **common)
+    refused(
+        "No reference overlaps", "train", REFERENCES=[vector("far.gpkg", [cells(900, 0, 909, 9)], class_=[1])], **common
+    )
+    refused(
+        "safetensors",
+        "train",
+        REFERENCES=[raster("labels.tif", labels)],
+        START_FROM=text_file("other.onnx", ""),
+        **common,
+    )
