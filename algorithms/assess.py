@@ -19,7 +19,8 @@ class Assess(Algorithm):
     summary = (
         "Scores a class map against a reference: error matrix, accuracies, kappa, IoU, GIoU and areas, side by side.",
         "A raster or polygons are compared on every pixel and on random points, which give 95 % intervals. Labelled "
-        "points are weighted by area: by their own design if they come from 'Draw sample points', otherwise by map class.",
+        "points are weighted by area: by their own design if they come from 'Draw sample "
+        "points', otherwise by map class.",
         "EGIS sheets are recognised and turned into deciduous, coniferous and other. Other codes need a class map, "
         "unless they already are the map's classes.",
     )

@@ -18,7 +18,7 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.environment.imports import BASE_PACKAGES, missing
 from ..core.environment.layout import use_base_packages
 from ..core.errors import LandsightError
-from ..core.language import tr
+from ..core.language import tr, translation_note
 from ..core.package import RESOURCES
 from .form import Form
 
@@ -67,7 +67,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return tr(self.summary[0])
 
     def shortHelpString(self) -> str:
-        return "\n".join(html.escape(tr(paragraph), quote=False) for paragraph in self.summary)
+        return "\n".join(html.escape(text, quote=False) for text in [*map(tr, self.summary), *translation_note()])
 
     def svgIconPath(self) -> str:
         return str(RESOURCES / "icons" / f"{GROUPS[self.section][1]}.svg")
@@ -78,7 +78,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def createInstance(self) -> Algorithm:
         return type(self)()
 
-    def initAlgorithm(self, configuration: dict[str | None, Any] | None = None) -> None:  # type: ignore[override]
+    def initAlgorithm(self, configuration: dict[str | None, Any] | None = None) -> None:
         self.define(Form(self))
 
     def checkParameterValues(

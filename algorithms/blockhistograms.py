@@ -20,8 +20,10 @@ class BlockHistograms(Algorithm):
     keywords = "zonal,histogram,blocks,composition,land cover,urban"
     summary = (
         "Adds to each block the share of every land-cover class in it, ready for 'Classify blocks by HSBD K-means'.",
-        "From a raster, a block gets the pixels whose centres it holds, or else the one that it lies in. From polygons, "
-        "it gets the exact areas. Overlapping blocks each get their own full count, and a block with no cover gets NULL.",
+        "From a raster, a block gets the pixels whose centres it holds, or else the one "
+        "that it lies in. From polygons, "
+        "it gets the exact areas. Overlapping blocks each get their own full count, and "
+        "a block with no cover gets NULL.",
     )
 
     def define(self, form: Form) -> None:
@@ -52,12 +54,13 @@ class BlockHistograms(Algorithm):
         }
         if earlier := [name for name in blocks.field_names if name.startswith(SHARE_PREFIX) and name not in aliases]:
             run.progress.warn(
-                f"The blocks already had the fields {', '.join(earlier)}. When you cluster, set FIELDS to leave those out."
+                f"The blocks already had the fields {', '.join(earlier)}. When you cluster, "
+                "set FIELDS to leave those out."
             )
         new = [tables.field(name, float, alias) for name, alias in aliases.items()] + tables.fields(
             main_class=int, covered_m2=float
         )
-        main = np.where(np.isnan(found.shares[:, 0]), None, np.array(list(found.legend))[found.shares.argmax(1)])  # type: ignore[call-overload]
+        main = tables.null_unless(~np.isnan(found.shares[:, 0]), np.array(list(found.legend))[found.shares.argmax(1)])
         columns = [*found.shares.T, main, found.covered]
         if found.pixels is not None:
             new, columns = [*new, tables.field("pixels", int)], [*columns, found.pixels]

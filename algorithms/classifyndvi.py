@@ -21,7 +21,8 @@ class ClassifyNdvi(Algorithm):
         "Maps deciduous, coniferous and other cover by thresholds on NDVI.",
         "No thresholds suit every sensor and season, so give either your own or a reference to fit them to. Fitting "
         "finds the thresholds and the order of classes with the best mean IoU, and returns them for reuse.",
-        "The bands' scale, offset, nodata and masks are honoured. A value equal to a threshold goes to the upper interval.",
+        "The bands' scale, offset, nodata and masks are honoured. A value equal to a "
+        "threshold goes to the upper interval.",
     )
 
     def define(self, form: Form) -> None:
@@ -68,7 +69,8 @@ class ClassifyNdvi(Algorithm):
         )
         if not thresholds and source is None:
             raise LandsightError(
-                "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed thresholds suit every sensor and season."
+                "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed "
+                "thresholds suit every sensor and season."
             )
         progress, table = run.progress, run.class_map()
         image = NdviImage.of(run.raster(), run.optional_integer("RED_BAND"), run.optional_integer("NIR_BAND"))

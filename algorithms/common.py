@@ -59,7 +59,8 @@ def device(form: Form) -> None:
     form.choice(
         "DEVICE",
         "Device",
-        "'auto' uses an NVIDIA GPU where one works, and otherwise the CPU, saying why. 'cuda' fails instead of falling back.",
+        "'auto' uses an NVIDIA GPU where one works, and otherwise the CPU, saying why. "
+        "'cuda' fails instead of falling back.",
         DEVICES,
     )
 
@@ -86,12 +87,14 @@ def model_scaling(form: Form) -> None:
     form.text(
         "MEAN",
         "Mean to subtract",
-        "For a model from another tool: one value, or one per channel, subtracted after dividing. For ImageNet: 0.485,0.456,0.406.",
+        "For a model from another tool: one value, or one per channel, subtracted after "
+        "dividing. For ImageNet: 0.485,0.456,0.406.",
     )
     form.text(
         "STD",
         "Standard deviation",
-        "For a model from another tool: one value, or one per channel, that the result is then divided by. For ImageNet: 0.229,0.224,0.225.",
+        "For a model from another tool: one value, or one per channel, that the result is then "
+        "divided by. For ImageNet: 0.229,0.224,0.225.",
     )
     form.number(
         "PIXEL_SIZE",

@@ -53,6 +53,7 @@ class CompareMaps(Algorithm):
         for index, result in enumerate(assessment.maps):
             figures = assessment.headline(index)
             run.progress.info(
-                f"{result.name}: overall accuracy {figures['OVERALL_ACCURACY']:.3f}, mean IoU {figures['MEAN_IOU']:.3f}."
+                f"{result.name}: overall accuracy {figures['OVERALL_ACCURACY']:.3f}, mean IoU "
+                f"{figures['MEAN_IOU']:.3f}."
             )
         return {}

@@ -154,7 +154,7 @@ class Destinations:
                 self.style(name, table.style)
 
     def finish(self) -> None:
-        """Memory layers and database tables cannot be drafted, so they are written last, and a table is not left half done."""
+        """Memory layers and database tables cannot be drafted, so they come last, and a table is written in one go."""
         self._progress.check()
         for name, table in self._unstaged.items():
             if table is None:
@@ -240,7 +240,9 @@ def _as_fields(fields: list[QgsField]) -> QgsFields:
 
 def _refuse_input_table(destination: str, inputs: Sequence[LayerFeatures]) -> None:
     named = re.match(r"ogr:dbname='(.*)' table=\"(.*?)\"", destination)
-    for layer in inputs if named and os.path.exists(named[1]) else ():
+    if not named or not os.path.exists(named[1]):
+        return
+    for layer in inputs:
         same_file = any(os.path.exists(file) and os.path.samefile(file, named[1]) for file in layer.files)
         if same_file and named[2].lower() == (layer.table or _first_table(named[1])).lower():
             raise LandsightError(f"The output table {named[2]} is also an input. Give the output another name.")

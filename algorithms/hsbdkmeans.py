@@ -20,7 +20,8 @@ class HsbdKmeans(Algorithm):
     keywords = "hsbd,k-means,cluster,blocks,urban,typology"
     summary = (
         "Sorts blocks into types by what they are made of, knowing which land-cover classes are alike.",
-        "Under the HSBD distance (Kurtz et al. 2012), a block of red roofs and one of slate roofs land together, although "
+        "Under the HSBD distance (Kurtz et al. 2012), a block of red roofs and one of "
+        "slate roofs land together, although "
         "their histograms share no class. Say how unlike the classes are with a table or a preset. With neither, the "
         "distance is the plain Manhattan one.",
     )
@@ -35,14 +36,16 @@ class HsbdKmeans(Algorithm):
         form.file(
             "DISSIMILARITY",
             "Dissimilarity table",
-            "A CSV, XLSX or ODS table with the classes' codes or names across the top and down the side, and values from "
+            "A CSV, XLSX or ODS table with the classes' codes or names across the top and "
+            "down the side, and values from "
             "0 (alike) to 1 (unrelated). One triangle is enough, and a blank counts as 1. It overrules the preset.",
             TABLE_FILES,
         )
         form.choice(
             "PRESET",
             "Or a preset",
-            "'kurtz2012' is the paper's Table I of eleven urban classes. 'egis' follows the hierarchy of the EGIS codes. 'none' is the plain Manhattan distance.",
+            "'kurtz2012' is the paper's Table I of eleven urban classes. 'egis' follows the hierarchy of the "
+            "EGIS codes. 'none' is the plain Manhattan distance.",
             PRESETS,
         )
         form.number("CLUSTERS", "Clusters", "The number of block types.", 10, 1, MAX_CLUSTERS)
@@ -57,7 +60,8 @@ class HsbdKmeans(Algorithm):
         form.field(
             "TRUTH_FIELD",
             "Known types",
-            "A field with known block types, to score HSBD beside the Manhattan distance. It takes no part in the clustering.",
+            "A field with known block types, to score HSBD beside the Manhattan distance. It "
+            "takes no part in the clustering.",
             "INPUT",
         )
         form.number("RUNS", "Runs", "K-means starts this many times, and the best result is kept.", 10, 1, MAX_RUNS)
@@ -89,7 +93,6 @@ class HsbdKmeans(Algorithm):
         )
 
     def work(self, run: Run) -> dict[str, Any]:
-        import numpy as np
 
         from ..core.blocks.dissimilarity import ShareField, preset, read_dissimilarities
         from ..core.blocks.typology import Settings, classify_blocks
@@ -109,7 +112,7 @@ class HsbdKmeans(Algorithm):
         counts = run.integer("CLUSTERS"), run.integer("RUNS"), run.integer("SEED")
         settings = Settings(*counts, run.text("CENTRES"), run.text("TRUTH_FIELD"), run.flag("FIT_CURVE"), bool(report))
         typology = classify_blocks(blocks, fields, table, settings, run.progress.part(0, 0.8))
-        columns = [np.where(typology.clusters > 0, typology.clusters, None), typology.distances]  # type: ignore[call-overload]
+        columns = [tables.null_unless(typology.clusters > 0, typology.clusters), typology.distances]
         style = styles.categorised(
             "cluster", styles.of_legend(typology.legend), tr("No cluster") * any(typology.left_out)
         )

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from itertools import chain
 
-import numpy as np
 import shapely
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature
 
@@ -20,12 +19,12 @@ from . import styles, tables
 from .destinations import Table
 from .layers import LayerFeatures
 
-_CATEGORY = """CASE WHEN "status" <> 'matched' THEN "status" WHEN "iou" >= 0.9 THEN 'high' WHEN "iou" >= 0.75 THEN 'middle' ELSE 'low' END"""
+_CATEGORY = "if(status = 'matched', if(iou >= 0.9, 'high', if(iou >= 0.75, 'middle', 'low')), status)"
 
 
 def objects_table(source: Raster | Features, scores: ObjectScores) -> Table:
     new = tables.fields(status=str, obj_class=int, iou=float, giou=float)
-    classes = np.where(scores.mapped.classes >= LOWEST_CLASS, scores.mapped.classes, None)  # type: ignore[call-overload]
+    classes = tables.null_unless(scores.mapped.classes >= LOWEST_CLASS, scores.mapped.classes)
     columns = [scores.status, classes, *scores.map_side.scores.T]
     if isinstance(source, LayerFeatures):
         kept, crs = tables.kept_fields(source, new), source.qgis_crs

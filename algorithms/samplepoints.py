@@ -31,7 +31,8 @@ class SamplePoints(Algorithm):
         form.choice(
             "DESIGN",
             "Design",
-            "'stratified' shares the points among the map's classes by area, with a minimum for rare ones. 'simple' treats all pixels alike.",
+            "'stratified' shares the points among the map's classes by area, with a minimum for rare "
+            "ones. 'simple' treats all pixels alike.",
             DESIGNS,
         )
         form.advanced()

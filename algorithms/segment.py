@@ -30,7 +30,8 @@ class Segment(Algorithm):
         form.file(
             "MODEL",
             "Model",
-            "An ONNX model from 'Train a model', Deepness or another tool. Leave it empty for the shipped forest model.",
+            "An ONNX model from 'Train a model', Deepness or another tool. Leave it empty "
+            "for the shipped forest model.",
             ONNX_FILES,
         )
         common.model_bands(form)
@@ -77,7 +78,7 @@ class Segment(Algorithm):
 
         raster, source, destinations = run.raster(), run.optional_layer("MASK"), run.destinations
         settings = common.read_model(run, run.text("DEVICE"), run.text("PRECISION") == "fast")
-        mask = source and open_reference(source, raster, None, run.progress.part(0, 0))
+        mask = open_reference(source, raster, None, run.progress.part(0, 0)) if source else None
         drafts = destinations.draft("OUTPUT"), destinations.optional_draft("CONFIDENCE")
         with run.cluster() as cluster:
             tile = run.optional_integer("TILE_SIZE")

@@ -44,7 +44,7 @@ def of_legend(legend: Legend) -> list[Category]:
 def categorised(
     expression: str, categories: Sequence[Category] | Callable[[], Sequence[Category]], others: str = ""
 ) -> Style:
-    """`categories` may be a function, where they are known only once the features are written. `others` labels the rest."""
+    """`categories` is a function where they are known only after writing. `others` labels the rest."""
 
     def apply(layer: QgsVectorLayer) -> None:
         if layer.isSpatial():

@@ -35,10 +35,16 @@ def rows_of(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(_with_nulls(part) for part in parts), strict=True)
 
 
+def null_unless(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    column = values.astype(object)
+    column[~known] = None
+    return column
+
+
 def _with_nulls(values: np.ndarray) -> list[Any]:
-    missing = np.isnan(values) if values.dtype.kind == "f" else None
-    listed: list[Any] = (values if missing is None or not missing.any() else np.where(missing, None, values)).tolist()  # type: ignore[call-overload]
-    return listed
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        values = null_unless(~np.isnan(values), values)
+    return list(values.tolist())
 
 
 def features(

@@ -35,11 +35,16 @@ class Train(Algorithm):
         )
         common.class_field(form, None)
         common.class_map(form)
+        form.flag(
+            "FROM_SHIPPED",
+            "Fine-tune the shipped forest model",
+            "A good start for blue, green, red and NIR imagery of about a metre or finer. It needs no download.",
+        )
         form.file(
             "START_FROM",
-            "Model to fine-tune",
-            "A model that Landsight trained, such as models/forest.onnx in the plugin's folder; the word forest is short "
-            "for that one. The classes may differ. Leave it empty to start from ImageNet weights, which are downloaded once.",
+            "Or fine-tune this model",
+            "Any model that Landsight trained; the classes may differ. With no model to fine-tune, training starts "
+            "from ImageNet weights, which are downloaded once.",
             ONNX_FILES,
         )
         form.advanced()
@@ -60,7 +65,8 @@ class Train(Algorithm):
         form.number(
             "STEPS",
             "Steps",
-            "More steps take longer and usually map better. The standard recipe has 1,500 for compact and 6,000 for resnet50.",
+            "More steps take longer and usually map better. The standard recipe has 1,500 for "
+            "compact and 6,000 for resnet50.",
             None,
             1,
             MAX_STEPS,
@@ -111,7 +117,7 @@ class Train(Algorithm):
         sources = Sources(*layers, run.text("FIELD"), run.class_map(), run.integers("BANDS"), run.number("PIXEL_SIZE"))
         choices = Choices(
             run.text("ARCHITECTURE") or None,
-            SHIPPED_MODEL if run.text("START_FROM") == SHIPPED_MODEL.stem else run.path("START_FROM"),
+            run.path("START_FROM") or (SHIPPED_MODEL if run.flag("FROM_SHIPPED") else None),
             run.text("RECIPE") == "choi2019",
             run.optional_integer("STEPS"),
             run.optional_integer("BATCH_SIZE"),

@@ -114,7 +114,8 @@ def main() -> None:
     )
     print(f"plain loop: {megapixels / (time.perf_counter() - start):.1f} Mpx/s")
     print(
-        f"worker: {megapixels / seconds:.1f} Mpx/s (target on an H100: 250); agrees with float32 on {np.mean(fast == exact):.2%} (target: 99.5 %)"
+        f"worker: {megapixels / seconds:.1f} Mpx/s (target on an H100: 250); agrees with float32 on "
+        f"{np.mean(fast == exact):.2%} (target: 99.5 %)"
     )
 
 

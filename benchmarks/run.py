@@ -58,7 +58,8 @@ def against_plain_loop(title: str, model: Path, image: Path, at_least: float) ->
     theirs = measure([sys.executable, Path(__file__).with_name("plain_loop.py"), model, image, OUT / "plain.tif"])
     faster(f"{title} / plain tile loop", ours.seconds, theirs.seconds, at_least)
     print(
-        f"       the maps agree on {same_share(OUT / 'segment.tif', OUT / 'plain.tif'):.2%} of pixels; {ours.megabytes:.0f} MB"
+        f"       the maps agree on {same_share(OUT / 'segment.tif', OUT / 'plain.tif'):.2%} "
+        f"of pixels; {ours.megabytes:.0f} MB"
     )
     return ours
 
@@ -225,9 +226,11 @@ def cluster(data: Path) -> None:
 
 def startup(data: Path) -> None:
     script = (
-        "import time, os; from qgis.core import *; from qgis.analysis import *; a = QgsApplication([], False); a.initQgis();"
+        "import time, os; from qgis.core import *; from qgis.analysis import *; a = "
+        "QgsApplication([], False); a.initQgis();"
         "n = QgsNativeAlgorithms(); a.processingRegistry().addProvider(n); import qgis.utils; t = time.perf_counter();"
-        "import landsight; landsight.classFactory(None).initGui(); print(time.perf_counter() - t, flush=True); os._exit(0)"
+        "import landsight; landsight.classFactory(None).initGui(); "
+        "print(time.perf_counter() - t, flush=True); os._exit(0)"
     )
     seconds = min(
         float(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) for _ in range(3)

@@ -74,8 +74,9 @@ def repeated(path: Path, size: int, sheet: int = 2000) -> Path:
             band = mosaic.GetRasterBand(number)
             band.SetDescription(like.GetDescription())
             for top, left in places:
+                file = files[top // sheet % across * across + left // sheet % across]
                 xml = (
-                    f"<SimpleSource><SourceFilename>{files[top // sheet % across * across + left // sheet % across]}</SourceFilename>"
+                    f"<SimpleSource><SourceFilename>{file}</SourceFilename>"
                     f"<SourceBand>{number}</SourceBand><SrcRect xOff='0' yOff='0' xSize='{sheet}' ySize='{sheet}'/>"
                     f"<DstRect xOff='{left}' yOff='{top}' xSize='{sheet}' ySize='{sheet}'/></SimpleSource>"
                 )

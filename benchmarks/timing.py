@@ -68,7 +68,8 @@ def judge(title: str, value: float, unit: str, detail: str = "", at_least: float
     missed.extend([title] * (not met))
     target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
     print(
-        f"{'ok    ' if met else 'MISSED'} {title:52} {value:8.{0 if unit == 'MB' else 2}f} {unit:3} ({target:7}) {detail}",
+        f"{'ok    ' if met else 'MISSED'} {title:52} "
+        f"{value:8.{0 if unit == 'MB' else 2}f} {unit:3} ({target:7}) {detail}",
         flush=True,
     )
 

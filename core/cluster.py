@@ -28,7 +28,8 @@ class Cluster(Workers):
         for address, answer in self.on_each_worker(function, *arguments).items():
             if isinstance(answer, BaseException):
                 raise LandsightError(
-                    f"The worker {address} cannot read an input: {answer} Workers need the same files at the same paths."
+                    f"The worker {address} cannot read an input: {answer} Workers need the same "
+                    "files at the same paths."
                 )
 
 
@@ -75,6 +76,13 @@ def _require_same_version(cluster: Cluster) -> None:
             raise LandsightError(f"The worker {address} cannot run Landsight: {answer}. {_INSTALL}")
         if answer != version():
             raise LandsightError(f"The worker {address} has Landsight {answer}, but this is {version()}. {_INSTALL}")
+
+
+def worker_threads() -> int:
+    """Called on a worker."""
+    from distributed import get_worker
+
+    return int(get_worker().state.nthreads)
 
 
 def worker_version() -> str:

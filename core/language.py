@@ -20,6 +20,10 @@ def language() -> str:
     return _catalogue.get("language", "en")
 
 
+def translation_note() -> list[str]:
+    return [tr("The wording is model-translated from English.")] * (language() != "en")
+
+
 def tr(text: str, /, **values: object) -> str:
     translated = _catalogue.get(text, text)
     return translated.format(**values) if values else translated

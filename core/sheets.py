@@ -132,15 +132,13 @@ class SheetMerger:
                 [sheet.field], sheet.crs, None, Progress(is_cancelled=progress.is_cancelled)
             ):
                 # Before any costly step: a border sheet is filed under every province that it touches.
-                keys = _fingerprints(batch.geometries)
-                fresh = np.array([key not in seen and not seen.add(key) for key in keys], bool)  # type: ignore[func-returns-value]
-                fresh |= shapely.is_missing(batch.geometries)
+                fresh = _unseen(batch.geometries, seen)
                 self._duplicates += int((~fresh).sum())
                 polygons = clean_polygons(batch.geometries[fresh], self._repairs)
                 for other in earlier:
                     polygons = self._outside(polygons, other, progress)
                 yield self._labelled(sheet, polygons, [batch.columns[0][index] for index in np.flatnonzero(fresh)])
-                done += len(keys)
+                done += len(fresh)
                 progress.report((number + min(done / max(sheet.features.count, 1), 1)) / len(self._sheets))
         if not self._classes:
             raise LandsightError(
@@ -190,14 +188,19 @@ class SheetMerger:
         return Prepared(sheet.features.name, polygons[kept], rows)
 
 
-def _fingerprints(geometries: np.ndarray) -> list[int]:
-    """QGIS reads every shapefile polygon as a multipolygon, and OGR does not."""
+def _unseen(geometries: np.ndarray, seen: set[int]) -> np.ndarray:
+    """Which geometries come for the first time. Their hashes are added to `seen`."""
+    # QGIS reads every shapefile polygon as a multipolygon, and OGR does not.
     single = (shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON) & (
         shapely.get_num_geometries(geometries) == 1
     )
     geometries = geometries.copy()
     geometries[single] = shapely.get_geometry(geometries[single], 0)
-    return [hash(shape) for shape in shapely.to_wkb(geometries)]
+    fresh = []
+    for shape in shapely.to_wkb(geometries):
+        fresh.append(shape is None or hash(shape) not in seen)
+        seen.add(hash(shape))
+    return np.array(fresh)
 
 
 def _as_features(layer: Features | Raster) -> Features:

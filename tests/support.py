@@ -60,7 +60,15 @@ def raster(
 
 def opened(path):
     with gdal.ExceptionMgr():
-        return gdal.Open(str(path))
+        dataset = gdal.Open(str(path))
+        dataset.GetProjection()  # GDAL reads the sidecar with class names only after this
+    return dataset
+
+
+def mosaic(name, sheets):
+    with gdal.ExceptionMgr():
+        gdal.BuildVRT(name, sheets).Close()
+    return name
 
 
 def pixels(path):

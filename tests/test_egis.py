@@ -166,7 +166,7 @@ def test_level_one_never_scores_forest_types():
 def test_the_real_level_one_sheets(data):
     sheets = sorted(map(str, (data / "egis/level1").glob("*.tif")))
     run("prepareegis", LAYERS=sheets, OUTPUT="cover.gpkg")
-    with gdal.quiet_errors():
+    with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         gdal.BuildVRT("mosaic.vrt", sheets, VRTNodata=0).Close()
         counts = np.bincount(pixels("mosaic.vrt").ravel())
     with (

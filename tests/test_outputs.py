@@ -30,6 +30,7 @@ from support import (
     folder_state,
     forest_scene,
     metric,
+    mosaic,
     opened,
     pixels,
     raster,
@@ -113,8 +114,7 @@ def test_cancelling_keeps_the_old_output_and_leaves_nothing(ndvi):
 
 def test_an_output_that_is_an_input_is_refused(ndvi):
     os.link("image.tif", "alias.tif")
-    gdal.BuildVRT("mosaic.vrt", ["image.tif"]).Close()
-    gdal.BuildVRT("outer.vrt", ["mosaic.vrt"]).Close()
+    mosaic("outer.vrt", [mosaic("mosaic.vrt", ["image.tif"])])
     for given, output in (("image.tif", "./image.tif"), ("image.tif", "alias.tif"), ("outer.vrt", "image.tif")):
         refused("also an input", "classifyndvi", **ndvi | {"INPUT": given, "OUTPUT": output})
     refused("Two outputs", "classifyndvi", NDVI="map.tif", **ndvi)
@@ -213,7 +213,7 @@ def test_a_sparse_50000_pixel_mosaic_is_quick_and_a_bigtiff():
         )
         for n in (0, 1)
     ]
-    gdal.BuildVRT("mosaic.vrt", sheets).Close()
+    mosaic("mosaic.vrt", sheets)
     run("classifyndvi", INPUT="mosaic.vrt", RED_BAND=3, NIR_BAND=4, THRESHOLDS="0.1,0.53", OUTPUT="map.tif")
     dataset = opened("map.tif")
     assert np.array_equal(dataset.ReadAsArray(49_900, 49_900, 100, 100), labels)

@@ -11,7 +11,6 @@ import numpy as np
 import onnxruntime
 import psutil
 import pytest
-from osgeo import gdal
 from qgis.core import QgsProcessingException
 from support import (
     BGRN,
@@ -20,6 +19,7 @@ from support import (
     TOP,
     Log,
     cells,
+    mosaic,
     opened,
     pixels,
     raster,
@@ -189,7 +189,7 @@ def test_a_mosaic_has_no_seams_and_its_gaps_are_nodata(scene, untiled):
         )
         for n, (sheet, (r, c)) in enumerate(zip(sheets, corners, strict=True))
     ]
-    gdal.BuildVRT("mosaic.vrt", paths).Close()
+    mosaic("mosaic.vrt", paths)
     classes = segment("mosaic.vrt", BANDS=[1, 2, 3, 4])
     assert (classes > 0).sum() == scene[0].size + 50 * 50
     assert agreement(classes[:330, :400], untiled[:, :330, :400]) > 0.999

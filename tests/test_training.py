@@ -64,7 +64,7 @@ def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch)
         "DEVICE": "cpu",
     }
     refused("Cannot get the ImageNet weights", "train", OUTPUT="m.onnx", **settings)
-    settings["START_FROM"] = "forest"
+    settings["FROM_SHIPPED"] = True
     straight = run("train", OUTPUT="straight.onnx", **settings)
     assert straight["MEAN_IOU"] > 0.8
     with pytest.raises(QgsProcessingException, match="Cancelled"):

@@ -56,7 +56,7 @@ class Builder:
         """`keep` makes outputs of the step outputs of the workflow: a name, a title and help for each."""
         child, row = QgsProcessingModelChildAlgorithm(algorithm), len(self.model.childAlgorithms())
         child.setChildId(name)
-        child.setDescription(child.algorithm().displayName())
+        child.setDescription(name.capitalize())
         child.setPosition(QPointF(500, 80 + 150 * row))
         for key, value in values.items():
             items = value if isinstance(value, list) else [value]
@@ -159,7 +159,7 @@ def streets_to_blocks() -> None:
     layer = flow.step("enclosed", "native:polygonize", INPUT=layer, KEEP_FIELDS=False)
     # Widths and areas are in metres whatever the streets' CRS, so the work is done in their UTM zone.
     layer = flow.step("degrees", "native:reprojectlayer", INPUT=layer, TARGET_CRS="EPSG:4326")
-    zone = "'EPSG:' || coalesce(try(32601 + floor((@degrees_OUTPUT_minx + 180) / 6) % 60), 3857)"
+    zone = "'EPSG:' || coalesce(try(32601 + floor((@Degrees_OUTPUT_minx + 180) / 6) % 60), 32601)"
     layer = flow.step("metres", "native:reprojectlayer", INPUT=layer, TARGET_CRS=formula(zone))
     layer = flow.step("inset", "native:buffer", INPUT=layer, DISTANCE=formula("-coalesce(@WIDTH, 8) / 2"), JOIN_STYLE=1)
     layer = flow.step("parts", "native:multiparttosingleparts", INPUT=layer)

@@ -89,7 +89,7 @@ def _count(
     progress: Progress,
     workers: Workers | None,
 ) -> tuple[ClassMap, Codes, Census]:
-    """The class map depends on which codes occur. It is guessed at a glance, and the pass repeated if that was wrong."""
+    """The class map depends on which codes occur. A glance guesses it, and a wrong guess repeats the pass."""
     glimpsed = reference.codes(glance=True), _joined([layer.codes(glance=True) for layer in maps])
     try:
         class_map = beside_map(glimpsed[0], settings.class_map, glimpsed[1])
@@ -207,7 +207,7 @@ def _on_pixels(
     results = []
     for index, map_name in enumerate(_names(maps)):
         counts = _matrix(census.pixels[index], classes)
-        hectares = census.square_metres and _matrix(census.square_metres[index], classes) / 1e4
+        hectares = _matrix(census.square_metres[index], classes) / 1e4 if census.square_metres else None
         pixels = PixelResult(counts, hectares, *_class_giou(counts, classes, census.extents[index], census.extents[-1]))
         sizes = (counts if hectares is None else hectares).sum(1)
         # The points are a simple random sample, so that estimator stands in where a class got too few of them.
@@ -265,7 +265,8 @@ def _on_points(
         if design is None:
             lacking = [v for k, v in enumerate(classes) if sizes[k] and k not in sample.classes[:, index]]
             text = tr(
-                "No point lies on the class {codes} of {name}, so nothing can be weighted by area. Label points there too.",
+                "No point lies on the class {codes} of {name}, so nothing can be weighted by "
+                "area. Label points there too.",
                 codes=listed(lacking),
                 name=map_name,
             )
@@ -311,7 +312,7 @@ def _map_result(
 ) -> MapResult:
     mapped, actual, count = sample.classes[:, index], sample.classes[:, -1], len(sizes)
     hectares = sizes if census.square_metres else np.full(count, np.nan)
-    weighted = design and estimate(design, mapped, actual, count)
+    weighted = estimate(design, mapped, actual, count) if design else None
     return MapResult(name, hectares, pixels, cross_table(mapped, actual, (count, count)), weighted, how)
 
 

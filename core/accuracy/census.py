@@ -188,7 +188,7 @@ def take_census(
     census = Census(
         grid,
         [Counter() for _ in maps],
-        areas and [Counter() for _ in maps],
+        [Counter() for _ in maps] if areas else None,
         [set() for _ in range(count)],
         [{} for _ in range(count)],
         {},

@@ -158,7 +158,8 @@ def _require_overlap(sources: list[Features]) -> None:
 
 
 def _objects(shapes: np.ndarray, classes: np.ndarray) -> Objects:
-    return Objects(np.where(classes >= LOWEST_CLASS, shapes, None), classes)
+    shapes[classes < LOWEST_CLASS] = None
+    return Objects(shapes, classes)
 
 
 def _mostly_on(shapes: np.ndarray, ground: np.ndarray) -> np.ndarray:

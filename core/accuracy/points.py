@@ -72,7 +72,7 @@ def draw_points(raster: Raster, plan: Plan, progress: Progress = SILENT) -> Draw
                 "Give one value, or one for each class."
             )
         pooled = float(np.sum(shares * plan.expected_accuracy))
-        total = sample_size(*((shares, plan.expected_accuracy) if stratified else (1, pooled)), plan.standard_error)
+        total = sample_size(shares, plan.expected_accuracy if stratified else pooled, plan.standard_error)
     if stratified:
         # The default minimum gives way to a small count that the user asked for.
         if plan.minimum is None and not plan.standard_error:
@@ -141,7 +141,7 @@ def read_points(
         notes.append(tr("Features without a usable geometry: {count}.", count=without))
     strata, shares = _design(source.name, batch.columns[1:], owners) if all(carried) else (None, np.ones(1))
     codes = Codes(values, {}, egis.level_of_field(values, source.field_names))
-    return LabelledPoints(*coordinates.T, pixels, on_grid, labels, codes, strata, shares, notes)
+    return LabelledPoints(coordinates[:, 0], coordinates[:, 1], pixels, on_grid, labels, codes, strata, shares, notes)
 
 
 def _design(name: str, columns: list[list[object]], owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -152,7 +152,8 @@ def _design(name: str, columns: list[list[object]], owners: np.ndarray) -> tuple
     if np.isnan(pairs).any() or len(set(pairs[:, 0])) != len(pairs):
         raise LandsightError(
             f"Some points of {name} were added by hand or come from another sample: their '{STRATUM}' or "
-            f"'{STRATUM_SHARE}' is empty or differs. Remove them, or remove the field '{DESIGN}' to have all the points "
+            f"'{STRATUM_SHARE}' is empty or differs. Remove them, or remove the field "
+            f"'{DESIGN}' to have all the points "
             "post-stratified."
         )
     if abs(pairs[:, 1].sum() - 1) > 1e-4:

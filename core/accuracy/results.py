@@ -44,9 +44,9 @@ class MapResult:
 
     def matrices(self) -> dict[str, np.ndarray]:
         found = {
-            PIXELS: self.pixels and self.pixels.counts,
+            PIXELS: self.pixels.counts if self.pixels else None,
             POINTS: self.point_counts,
-            WEIGHTED: self.weighted and self.weighted.proportions,
+            WEIGHTED: self.weighted.proportions if self.weighted else None,
         }
         return {basis: matrix for basis, matrix in found.items() if matrix is not None}
 

@@ -163,7 +163,7 @@ def read_dissimilarities(path: str | Path) -> Dissimilarities:
 
 
 def _layout(rows: list[Row], start: int) -> tuple[int, dict[int, str], int, list[Row]] | None:
-    """Taking one row as the headings: how many of them recur as row labels, their columns, the labels' column, the body."""
+    """With one row as headings: how many recur as row labels, their columns, the labels' column, and the body."""
     heading, body = rows[start], [row for row in rows[start + 1 :] if row.cells != rows[start].cells]
     if not body:
         return None

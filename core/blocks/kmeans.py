@@ -38,7 +38,7 @@ def canonical_order(histograms: np.ndarray) -> np.ndarray:
 def _fingerprints(rows: np.ndarray) -> np.ndarray:
     # Column by column: a matrix product may round a row differently according to its position.
     total = np.zeros(len(rows))
-    for column, weight in zip(rows.T, np.random.default_rng(0).uniform(1, 2, rows.shape[1]), strict=True):
+    for column, weight in zip(rows.T, np.random.default_rng(0).uniform(1, 2, rows.shape[1:]), strict=True):
         total += column * weight
     return total
 
@@ -55,7 +55,8 @@ def cluster(
         raise LandsightError(f"CLUSTERS must be 1 to {MAX_CLUSTERS} and RUNS 1 to {MAX_RUNS}, not {k} and {runs}.")
     if k > (distinct := count_distinct(points)):
         raise LandsightError(
-            f"CLUSTERS is {k}, but the number of distinct usable blocks is {distinct}. Ask for at most {distinct} clusters."
+            f"CLUSTERS is {k}, but the number of distinct usable blocks is {distinct}. Ask "
+            f"for at most {distinct} clusters."
         )
     one_run = partial(_run, points, k, seed, centre == "median", Progress(is_cancelled=progress.is_cancelled))
     return [run for _, run in run_tasks(one_run, range(runs), progress)]
@@ -167,8 +168,10 @@ def _iterate(
         if len(movers) <= handful and sizes.all():
             return labels, _centres(points, labels, k, median), True
     # Means need not lower a Manhattan cost, so a run can cycle. The best state that it visited stands.
-    states = (
-        (_refill(points, _assign(points, everyone, c)[0], c), c) for c in visited.values() if not progress.check()
-    )
-    states = ((labels, _centres(points, labels, k, median)) for labels, _ in states)
-    return *min(states, key=lambda state: _own_distances(points, *state).sum()), False
+    best = np.inf, labels, centres
+    for centres in visited.values():
+        progress.check()
+        labels = _refill(points, _assign(points, everyone, centres)[0], centres)
+        centres = _centres(points, labels, k, median)
+        best = min(best, (_own_distances(points, labels, centres).sum(), labels, centres), key=lambda state: state[0])
+    return best[1], best[2], False

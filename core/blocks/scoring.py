@@ -21,7 +21,7 @@ class ClusterScores:
 
 
 def pair_counts(table: np.ndarray) -> tuple[int, int, int, int]:
-    """Pairs together in both, in the clusters only, in the types only, and in neither. Python integers, as int64 overflows."""
+    """Pairs together in both, in the clusters only, in the types only, and in neither. Products overflow int64."""
 
     def pairs(counts: np.ndarray) -> int:
         return sum(count * (count - 1) // 2 for count in np.ravel(counts).tolist())

@@ -58,7 +58,8 @@ def classify_blocks(
 ) -> Typology:
     if not 2 <= len(fields) <= MAX_CLASSES:
         raise LandsightError(
-            f"Clustering needs 2 to {MAX_CLASSES} fields of class shares or areas, and {blocks.name} has {len(fields)}. "
+            f"Clustering needs 2 to {MAX_CLASSES} fields of class shares or areas, and "
+            f"{blocks.name} has {len(fields)}. "
             "Set FIELDS, or run 'Block histograms' first, which writes the share_ fields."
         )
     rows = table.classes_of(fields)

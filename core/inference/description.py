@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import LandsightError
@@ -79,7 +79,7 @@ def _ours(entry: dict[str, Any], name: str) -> Description:
         return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
 
     stretch = entry["stretch"] and Stretch(**with_tuples(entry["stretch"]))
-    return Description(**with_tuples(entry) | {"classes": from_records(entry["classes"]), "stretch": stretch})
+    return replace(Description(**with_tuples(entry)), classes=from_records(entry["classes"]), stretch=stretch)
 
 
 def _deepness(metadata: Mapping[str, str], name: str) -> Description:

@@ -91,7 +91,7 @@ def scene_values(raster: Raster, bands: Sequence[int], progress: Progress = SILE
     for window in spread_windows(raster, raster.grid, _RANGE_CHIP):
         progress.check()
         cells = raster.read(window, bands)
-        valid = combined([cells.valid, cells.values.any(0)])
+        valid = combined([cells.valid, np.asarray(cells.values.any(0))])
         values = cells.values.reshape(len(bands), -1) if valid is None else cells.values[:, valid]
         if values.size:
             found.append(values[:, :: 1 + values.shape[1] // 4096])
@@ -160,7 +160,7 @@ class Imagery:
         cells = self.raster.read(window, self.bands)
         values, valid = cells.values, cells.valid
         if self.zero_is_empty and not values[-1].all():
-            valid = combined([valid, values.any(0)])
+            valid = combined([valid, np.asarray(values.any(0))])
         if valid is not None and not valid.any():
             return Cells(values, valid)
         if self.levels is not None:

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from ..classmap import LOWEST_CLASS, ClassMap
-from ..cluster import Cluster
+from ..cluster import Cluster, worker_threads
 from ..errors import LandsightError
 from ..options import MAX_TILE, MIN_TILE
 from ..progress import SILENT, Progress
@@ -90,10 +90,8 @@ _opening = threading.Lock()
 def _predictor_for(labeller: _Labeller) -> tuple[Predictor, Progress]:
     with _opening:
         if labeller.token not in _predictors:
-            from distributed import get_worker
-
             with ExitStack() as stack:
-                predictor = stack.enter_context(Predictor(labeller.settings, threads=get_worker().state.nthreads))
+                predictor = stack.enter_context(Predictor(labeller.settings, threads=worker_threads()))
                 predictor.configure(labeller.imagery)
                 stack.pop_all()
             _predictors[labeller.token] = predictor, SILENT

@@ -56,7 +56,8 @@ class Network:
         self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         if VARIANT_KEY in self.metadata:
             raise LandsightError(
-                f"{self.path.name} is a fast variant. Choose the main model beside it; the variant is then used by itself."
+                f"{self.path.name} is a fast variant. Choose the main model beside it; the "
+                "variant is then used by itself."
             )
         self.description: Description = read_description(self.metadata, self.path.name)
         intake = read_intake([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
@@ -142,7 +143,7 @@ class Network:
                 self.tile = round_up(tile / 2, self.description.stride)
 
     def _label_in_tiles(self, pixels: np.ndarray, tile: int, confidence: bool) -> list[np.ndarray]:
-        results = [np.empty(pixels.shape[:2], np.uint8), *[np.empty(pixels.shape[:2], np.float32)] * confidence]
+        results = [np.empty(pixels.shape[:2], dtype) for dtype in ("uint8", "float32")[: 1 + confidence]]
         sides = zip(pixels.shape[:2], (self.intake.height, self.intake.width), strict=True)
         stride = self.description.stride
         down, across = (

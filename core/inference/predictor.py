@@ -141,7 +141,8 @@ def feed_for(description: Description, intake: Intake, dtype: str) -> Feed:
     def by_channel(values: tuple[float, ...], default: float, name: str) -> np.ndarray:
         if len(values) not in (0, 1, intake.channels):
             raise LandsightError(
-                f"{name} has {len(values)} values, but the model takes {intake.channels} channels. Give one, or one each."
+                f"{name} has {len(values)} values, but the model takes {intake.channels} "
+                "channels. Give one, or one each."
             )
         return np.broadcast_to(values or default, intake.channels).astype(float)
 

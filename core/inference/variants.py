@@ -117,7 +117,7 @@ def _without_final_softmax(network: Network) -> tuple[onnx.ModelProto, str]:
     return model, output.name
 
 
-class _Chips(quantization.CalibrationDataReader):  # type: ignore[misc]
+class _Chips(quantization.CalibrationDataReader):
     def __init__(self, network: Network, chips: Sequence[np.ndarray]) -> None:
         self._feeds = ({network.intake.name: network.scaled(batch)} for _, batch in network.batches(chips))
 

@@ -1,6 +1,6 @@
 """The child process that runs ONNX Runtime.
 
-Apart from QGIS, its DLLs cannot clash with Qt's, a driver fault cannot take QGIS down, and GPU memory is freed at the end.
+Here its DLLs cannot clash with Qt's, a driver fault cannot take QGIS down, and GPU memory is freed at the end.
 """
 
 from __future__ import annotations

@@ -281,7 +281,8 @@ def open_reference(
         raise LandsightError(f"{source.name} holds {source.kind} features. Give polygons or a raster here.")
     fields = [] if code_field is None else [source.code_field(code_field)]
     numbers: dict[Code | None, int] = {}
-    parts, indices, repairs = [Outlines.of(np.empty(0, object), target.grid)], [], Repairs()
+    indices: list[int] = []
+    parts, repairs = [Outlines.of(np.empty(0, object), target.grid)], Repairs()
     for batch in source.batches(fields, target.grid.crs, target.grid.bounds(), progress):
         parts.append(Outlines.of(clean_polygons(batch.geometries, repairs), target.grid, len(indices)))
         values = batch.columns[0] if fields else [1] * len(batch.geometries)

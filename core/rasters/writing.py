@@ -29,7 +29,7 @@ def class_storage(legend: Legend) -> tuple[np.dtype, int]:
                 f"A class raster holds the classes 0 to {MAX_CLASS_VALUE:,}, not {value}. Renumber that class."
             )
     dtype = np.dtype(np.uint8 if max(legend) <= (254 if 0 in legend else 255) else np.uint16)
-    return dtype, int(np.iinfo(dtype).max) if 0 in legend else 0
+    return dtype, 256**dtype.itemsize - 1 if 0 in legend else 0
 
 
 class RasterWriter:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..accuracy.results import PIXELS, POINTS, WEIGHTED, Assessment, Figure, MapResult
 from ..language import tr
 from .charts import grouped_bars, heat_map
-from .page import Html, bullets, cards, figure, join, key, number, percent, swatch, table, tag, write_page
+from .page import Html, bullets, cards, figure, join, key, number, percent, swatch, table, tag, translated, write_page
 from .pictures import class_picture
 
 
@@ -54,7 +54,7 @@ def _measures() -> dict[str, str]:
 
 class _Report:
     def __init__(self, assessment: Assessment) -> None:
-        self._all, self._legend, self._names = assessment, assessment.legend, _measures()
+        self._all, self._legend, self._names = assessment, translated(assessment.legend), _measures()
         self._figures = {(f.map, f.basis, f.measure, f.class_value): f for f in assessment.figures()}
         self._bases = {
             PIXELS: tr("All pixels"),
@@ -71,7 +71,7 @@ class _Report:
         show: Callable[[float], str] = (
             _hectares if measure.endswith("_ha") else number if measure == "kappa" else percent
         )
-        if math.isnan(found.low):
+        if not found.standard_error > 0:
             return join([show(found.value)])
         ends = " \N{EN DASH} ".join(show(end).removesuffix("\N{NO-BREAK SPACE}%") for end in (found.low, found.high))
         return join([show(found.value), tag("small", ends)])
@@ -148,7 +148,8 @@ class _Report:
             else tr("A z-test of the area-weighted difference, as the sample is stratified.")
         )
         caption = tr(
-            "Paired tests on the points. A p-value under 0.05 means that the difference is unlikely to be chance; none is corrected for testing many pairs."
+            "Paired tests on the points. A p-value under 0.05 means that the difference is unlikely to be "
+            "chance; none is corrected for testing many pairs."
         )
         headings = [
             tr("First map"),
@@ -231,19 +232,23 @@ class _Report:
         overall, mean = (percent(self._figure(result, measure).value) for measure in ("overall_accuracy", "mean_iou"))
         sentences = [
             tr(
-                "{name} has an overall accuracy of {overall} and a mean IoU of {mean}. Overall accuracy follows the largest classes, while mean IoU gives every class the same weight.",
+                "{name} has an overall accuracy of {overall} and a mean IoU of {mean}. Overall accuracy follows the "
+                "largest classes, while mean IoU gives every class the same weight.",
                 name=result.name,
                 overall=overall,
                 mean=mean,
             ),
             tr(
-                "User's accuracy is how much of a mapped class is right, and producer's accuracy is how much of a true class was found. IoU charges both kinds of error at once, so it is never above either. That gap comes from the measure, not from sampling by points."
+                "User's accuracy is how much of a mapped class is right, and producer's accuracy is how much of a "
+                "true class was found. IoU charges both kinds of error at once, so it is never above either. That "
+                "gap comes from the measure, not from sampling by points."
             ),
         ]
         if result.pixels:
             sentences.append(
                 tr(
-                    "GIoU also subtracts the empty share of the convex hull round a class. For a scattered class it mostly measures the scatter, so read it against the best possible GIoU, and rank maps by IoU."
+                    "GIoU also subtracts the empty share of the convex hull round a class. For a scattered class it "
+                    "mostly measures the scatter, so read it against the best possible GIoU, and rank maps by IoU."
                 )
             )
         return join([tag("h2", tr("Why the measures differ")), *(tag("p", sentence) for sentence in sentences)])
@@ -253,9 +258,16 @@ class _Report:
         notes = [
             *assessment.notes,
             tr(
-                "Means cover the classes that occur on the map or in the reference; a dash is 0/0. Mean GIoU covers those that occur in both."
+                "Means cover the classes that occur on the map or in the reference; a dash is 0/0. Mean "
+                "GIoU covers those that occur in both."
             ),
         ]
+        notes.append(
+            tr(
+                "Intervals use the normal approximation, which is too narrow for a class with few points. "
+                "None is shown where the points do not vary."
+            )
+        )
         if assessment.seed is not None:
             notes.append(
                 tr(
@@ -272,7 +284,8 @@ class _Report:
             else tag("p", tr("Nothing was left out."))
         )
         sources = tr(
-            "Estimators follow Olofsson et al. 2014 and Stehman 2014, and disagreement Pontius and Millones 2011. IoU and GIoU are set beside the error matrix as in Choi et al. 2019."
+            "Estimators follow Olofsson et al. 2014 and Stehman 2014, and disagreement Pontius and Millones 2011. "
+            "IoU and GIoU are set beside the error matrix as in Choi et al. 2019."
         )
         return join([tag("h2", tr("What was left out")), left_out, tag("h2", tr("Method")), bullets([*notes, sources])])
 

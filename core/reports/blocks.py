@@ -14,6 +14,9 @@ from .charts import curve, dendrogram, stacked_bars
 from .page import Html, bullets, cards, figure, join, key, number, percent, swatch, table, tag, write_page
 from .pictures import class_picture
 
+# Further on in the palette, so that classes do not look like clusters.
+PASTELS = 300
+
 
 def write_blocks_report(typology: Typology, settings: Settings, name: str, path: Path) -> None:
     legend, clusters = typology.legend, typology.clusters
@@ -34,7 +37,10 @@ def write_blocks_report(typology: Typology, settings: Settings, name: str, path:
         for entry, size, mean in zip(legend.values(), sizes, spread, strict=True)
     ]
     used = np.flatnonzero(typology.composition.max(0) > 0.005)
-    classes = {int(index): Entry(index, typology.titles[index], palette(rank)) for rank, index in enumerate(used)}
+    classes = {
+        int(index): Entry(int(index), typology.titles[index], palette(PASTELS + rank))
+        for rank, index in enumerate(used)
+    }
     composition = stacked_bars(
         [str(value) for value in legend], typology.composition[:, used], classes, tr("Composition")
     )
@@ -76,7 +82,8 @@ def write_blocks_report(typology: Typology, settings: Settings, name: str, path:
         figure(
             tree,
             tr(
-                "Moving area between two classes costs twice the height at which they join. The tree has {count} stages.",
+                "Moving area between two classes costs twice the height at which they join. "
+                "The tree has {count} stages.",
                 count=len(typology.tree.stage_heights),
             ),
         ),
@@ -119,7 +126,8 @@ def _scores(typology: Typology, settings: Settings) -> list[Html]:
         runs=settings.runs,
     )
     meaning = tr(
-        "Matched scores give each cluster its majority type, and tend to rise with the number of clusters. Pair scores ask whether two blocks belong together; pair kappa is the adjusted Rand index."
+        "Matched scores give each cluster its majority type, and tend to rise with the number of clusters. Pair "
+        "scores ask whether two blocks belong together; pair kappa is the adjusted Rand index."
     )
     return [tag("h2", tr("Agreement with the known types")), table(headings, rows, caption), tag("p", meaning)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def heat_map(matrix: np.ndarray, legend: Legend, caption: str, show: Callable[[f
     return tag("div", tag("table", tag("caption", caption), tag("thead", head), tag("tbody", *rows)), class_="wide")
 
 
-def grouped_bars(groups: Sequence[str], series: dict[str, Sequence[float]], description: str) -> Html:
+def grouped_bars(groups: Sequence[str], series: Mapping[str, Sequence[float]], description: str) -> Html:
     """Fractions; the axis reaches below zero if any does."""
     low = -1.0 if any(value < 0 for values in series.values() for value in values) else 0.0
     left, width, pitch = 190, 480, 13 * len(series) + 12

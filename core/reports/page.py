@@ -5,10 +5,11 @@ from __future__ import annotations
 import html
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ..language import language, tr
-from ..legend import Entry, Legend
+from ..language import language, tr, translation_note
+from ..legend import VEGETATION, Entry, Legend
 from ..package import RESOURCES, version
 
 
@@ -24,10 +25,8 @@ def join(parts: Iterable[object]) -> Html:
 
 def tag(name: str, /, *children: object, **attributes: object) -> Html:
     """In attribute names a trailing _ is dropped, and any other stands for a hyphen."""
-    pairs = (
-        f' {key.rstrip("_").replace("_", "-")}="{html.escape(f"{value:.2f}" if isinstance(value, float) else str(value))}"'
-        for key, value in attributes.items()
-    )
+    texts = {key: f"{value:.2f}" if isinstance(value, float) else str(value) for key, value in attributes.items()}
+    pairs = (f' {key.rstrip("_").replace("_", "-")}="{html.escape(text)}"' for key, text in texts.items())
     return Html(f"<{name}{''.join(pairs)}>" + ("" if name in ("img", "meta") else f"{join(children)}</{name}>"))
 
 
@@ -48,6 +47,14 @@ def cards(values: Iterable[tuple[str, str]]) -> Html:
 
 def bullets(items: Iterable[object]) -> Html:
     return tag("ul", *(tag("li", item) for item in items))
+
+
+def translated(legend: Legend) -> Legend:
+    """Files name the vegetation classes in English, so that scripts can rely on the names."""
+    ours = {entry.name for entry in VEGETATION.values()}
+    return {
+        value: replace(entry, name=tr(entry.name)) if entry.name in ours else entry for value, entry in legend.items()
+    }
 
 
 def swatch(entry: Entry, with_value: bool = True) -> Html:
@@ -71,7 +78,6 @@ def write_page(path: Path, title: str, *sections: object) -> None:
     style = Html((RESOURCES / "report.css").read_text(encoding="utf-8"))
     viewport = tag("meta", name="viewport", content="width=device-width, initial-scale=1")
     head = tag("head", tag("meta", charset="utf-8"), viewport, tag("title", title), tag("style", style))
-    footer = [tr("Made with Landsight {version}.", version=version())]
-    footer += [" ", tr("The wording is model-translated from English.")] * (language() != "en")
-    body = tag("body", tag("h1", title), *sections, tag("footer", *footer))
+    footer = " ".join([tr("Made with Landsight {version}.", version=version()), *translation_note()])
+    body = tag("body", tag("h1", title), *sections, tag("footer", footer))
     path.write_text("<!DOCTYPE html>\n" + tag("html", head, body, lang=language()), encoding="utf-8")

@@ -10,12 +10,12 @@ from ..accuracy.matrix import score
 from ..language import tr
 from ..training.job import Trained
 from .charts import curve, heat_map
-from .page import Html, bullets, cards, figure, key, percent, swatch, table, tag, write_page
+from .page import Html, bullets, cards, figure, key, percent, swatch, table, tag, translated, write_page
 from .pictures import class_picture, picture
 
 
 def write_training_report(trained: Trained, name: str, path: Path) -> None:
-    legend, recipe, scores = trained.description.classes, trained.recipe, score(trained.counts)
+    legend, recipe, scores = translated(trained.description.classes), trained.recipe, score(trained.counts)
     steps, losses, ious = trained.curve.T.tolist()
     by_class = [
         [
@@ -47,7 +47,7 @@ def write_training_report(trained: Trained, name: str, path: Path) -> None:
         ],
         [tr("Optimiser"), f"{'Adam' if recipe.as_published else 'AdamW'}, {recipe.learning_rate:g}"],
         [tr("Augmentation"), recipe.augmentation],
-        [tr("Seed"), recipe.seed],
+        [tr("Seed"), str(recipe.seed)],
         [tr("Device"), trained.device],
         [
             tr("Fast variants"),
@@ -61,7 +61,8 @@ def write_training_report(trained: Trained, name: str, path: Path) -> None:
         tag(
             "p",
             tr(
-                "Scores are on blocks of {side} pixels a side that were kept out of training. They also chose the best state and lie beside the training ground, so expect lower scores elsewhere.",
+                "Scores are on blocks of {side} pixels a side that were kept out of training. They also chose the "
+                "best state and lie beside the training ground, so expect lower scores elsewhere.",
                 side=trained.block,
             ),
             class_="lead",

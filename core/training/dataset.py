@@ -63,7 +63,7 @@ def write_patches(
     """Returns the description of a model for these patches, and notes for the report."""
     bands, names = _bands(sources, start)
     # The coarsest image sets the size: averaging down is faithful, enlarging is not.
-    sizes = [float(np.sqrt(np.prod(size))) for image in sources.images if (size := pixel_size(image.grid))]
+    sizes = [float(np.sqrt(np.prod(sides))) for image in sources.images if (sides := pixel_size(image.grid))]
     # A model to fine-tune keeps its own size for finer images.
     if sizes and start and start.pixel_size and max(sizes) < start.pixel_size:
         sizes = [start.pixel_size]
@@ -235,6 +235,8 @@ def _patch(classes: np.ndarray, frame: Grid, task: tuple[Imagery, Window, list[P
     if not len(rows):
         return None
     kept = tuple(slice(max(found[0] - _CONTEXT, 0), found[-1] + _CONTEXT) for found in (rows, columns))
-    corner = np.array([imagery.grid.to_world(window.left + kept[1].start, window.top + kept[0].start)], float)
+    corner = np.column_stack(
+        imagery.grid.to_world(*np.array([[window.left + kept[1].start], [window.top + kept[0].start]]))
+    )
     column, row = frame.to_pixels(*np.nan_to_num(transform_points(corner, imagery.grid.crs, frame.crs)[0], posinf=0))
     return Patch(read[0][kept], labels[kept], (round(float(row)), round(float(column))))

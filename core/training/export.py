@@ -21,7 +21,7 @@ OPSET = 17
 
 
 def export(network: DeepLab, description: Description, path: Path) -> None:
-    network = network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    network = network.to("cpu", memory_format=torch.contiguous_format).eval()
     graph, free = io.BytesIO(), {0: "batch", 2: "height", 3: "width"}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -29,7 +29,7 @@ def export(network: DeepLab, description: Description, path: Path) -> None:
         torch.onnx.export(
             nn.Sequential(network, nn.Softmax(1)).eval(),
             (torch.zeros(1, len(description.bands), 64, 64),),
-            graph,  # type: ignore[arg-type]
+            graph,
             input_names=["pixels"],
             output_names=["probabilities"],
             dynamic_axes={"pixels": free, "probabilities": free},

@@ -111,7 +111,8 @@ def _recipe(choices: Choices, earlier: Description | None) -> Recipe:
         raise LandsightError("START_FROM is not a model that Landsight trained, so it cannot be fine-tuned.")
     if earlier and choices.architecture not in (None, earlier.architecture):
         raise LandsightError(
-            f"ARCHITECTURE is {choices.architecture}, but START_FROM is a {earlier.architecture} model. Unset one of them."
+            f"ARCHITECTURE is {choices.architecture}, but START_FROM is a "
+            f"{earlier.architecture} model. Unset one of them."
         )
     architecture = earlier.architecture if earlier else choices.architecture or "compact"
     recipe = choi_recipe(architecture) if choices.as_published else standard_recipe(architecture)

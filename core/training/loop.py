@@ -38,7 +38,7 @@ class Trainer:
     def __init__(
         self, network: DeepLab, patches: list[Patch], split: Split, sampler: ChipSampler, recipe: Recipe, device: str
     ) -> None:
-        self.network: DeepLab = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network: DeepLab = network.to(device, memory_format=torch.channels_last)
         # Validating a running average of the weights takes out the noise of single steps.
         self.average = copy.deepcopy(self.network).eval()
         self.best = copy.deepcopy(self.average)

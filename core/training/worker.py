@@ -114,7 +114,7 @@ def _network(recipe: Recipe, description: Description, patches: list[Patch], dow
     except Exception as error:  # The hub's client has many kinds of error.
         raise LandsightError(
             f"Cannot get the ImageNet weights from huggingface.co ({error}). Connect to the internet once, "
-            "set START_FROM to a Landsight model such as models/forest.onnx, or untick PRETRAINED."
+            "fine-tune a model instead (FROM_SHIPPED or START_FROM), or untick PRETRAINED."
         ) from None
     values = (
         np.concatenate([patch.pixels[::7, ::7].reshape(-1, len(description.bands)) for patch in patches[:200]]) / 255

@@ -38,7 +38,8 @@ def fit_rule(
     if len(classes) > MAX_FITTED_CLASSES:
         raise LandsightError(
             f"The reference has {len(classes)} classes ({listed(classes)}), and thresholds are fitted for at most "
-            f"{MAX_FITTED_CLASSES}. Give a CLASS_MAP that groups its codes, say into 1 deciduous, 2 coniferous, 3 other."
+            f"{MAX_FITTED_CLASSES}. Give a CLASS_MAP that groups its codes, say into 1 "
+            "deciduous, 2 coniferous, 3 other."
         )
     windows = [window for window in image.raster.windows(reference.area) if image.raster.may_have_data(window)]
     tasks = window_pieces(reference, windows, class_map, part)
