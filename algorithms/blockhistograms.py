@@ -29,7 +29,7 @@ class BlockHistograms(Algorithm):
     def define(self, form: Form) -> None:
         form.features("BLOCKS", "Blocks", "Block polygons. Their attributes are kept.", Source.VectorPolygon)
         form.layer("COVER", "Land cover", "A class raster or land-cover polygons, such as EGIS level 3, in any CRS.")
-        common.class_field(form, "COVER")
+        common.class_field(form)
         common.class_map(form)
         form.sink(
             "OUTPUT",

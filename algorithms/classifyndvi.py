@@ -43,7 +43,7 @@ class ClassifyNdvi(Algorithm):
             "A class raster or land-cover polygons, such as an EGIS sheet, that cover some of the image.",
             optional=True,
         )
-        common.class_field(form, "REFERENCE")
+        common.class_field(form)
         common.class_map(form)
         form.advanced()
         form.band("RED_BAND", "Red band", "Leave it unset where the image names its bands.")

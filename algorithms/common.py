@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from .run import Run
 
 
-def class_field(form: Form, parent: str | None, name: str = "FIELD", title: str = "Class field") -> None:
-    help_text = (
+def class_field(form: Form, name: str = "FIELD", title: str = "Class field") -> None:
+    # Typed, not picked from a list: QGIS's field chooser crashes QGIS when its layer is a raster.
+    form.text(
+        name,
+        title,
         "For a vector layer: the field with the class codes. Leave it empty for a raster, for EGIS sheets, "
-        "or where the field is called class, label or code."
+        "or where the field is called class, label or code.",
     )
-    form.field(name, title, help_text, parent) if parent else form.text(name, title, help_text)
 
 
 def class_map(form: Form) -> None:
@@ -121,7 +123,7 @@ def assessment_inputs(form: Form) -> None:
         "A filter and unsaved edits are honoured.",
         points=True,
     )
-    class_field(form, "REFERENCE")
+    class_field(form)
     class_map(form)
     form.advanced()
     form.number(

@@ -26,9 +26,9 @@ class ObjectIou(Algorithm):
 
     def define(self, form: Form) -> None:
         form.layer("INPUT", "Map", "The mapped objects: polygons or a class raster.")
-        common.class_field(form, "INPUT", "INPUT_FIELD", "Class field of the map")
+        common.class_field(form, "INPUT_FIELD", "Class field of the map")
         form.layer("REFERENCE", "Reference", "The true objects: polygons or a class raster, in any CRS.")
-        common.class_field(form, "REFERENCE", "FIELD", "Class field of the reference")
+        common.class_field(form, "FIELD", "Class field of the reference")
         common.class_map(form)
         form.advanced()
         form.choice(

@@ -33,7 +33,7 @@ class Train(Algorithm):
             "Class rasters or polygons, such as EGIS sheets. Ground without a label is ignored.",
             Source.MapLayer,
         )
-        common.class_field(form, None)
+        common.class_field(form)
         common.class_map(form)
         form.flag(
             "FROM_SHIPPED",

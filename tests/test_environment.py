@@ -14,7 +14,7 @@ from landsight.core.errors import LandsightError
 
 ABSENT = "raise ModuleNotFoundError('No module named onnxruntime', name='onnxruntime')"
 BROKEN = "raise ImportError('DLL load failed')"
-# Offers CUDA like the GPU wheel, but starts it only with `starts`; otherwise it prints why and falls back, as that does.
+# Offers CUDA like the GPU wheel. Unless it `starts`, it prints why not and falls back, as that does.
 GPU_WHEEL = """
 import sys
 sys.path.pop(0)

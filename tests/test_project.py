@@ -62,19 +62,21 @@ import sys
 from qgis.core import QgsApplication
 application = QgsApplication([], False)
 application.initQgis()
+before = set(sys.modules)
 import landsight
 plugin = landsight.classFactory(None)
 plugin.initGui()
 count = len(application.processingRegistry().providerById("landsight").algorithms())
 plugin.unload()
 application.exitQgis()
-print(count, [name for name in ("numpy", "osgeo", "shapely", "scipy", "onnxruntime", "distributed") if name in sys.modules])
+print(count, {"numpy", "osgeo", "shapely", "scipy", "onnxruntime", "distributed"} & (sys.modules.keys() - before))
 """
-    assert in_fresh_python(script) == "16 []"
+    assert in_fresh_python(script) == "16 set()"
 
 
 def test_the_worker_needs_only_numpy_and_onnxruntime():
-    script = "import sys, landsight.core.inference.worker; print({'osgeo', 'qgis', 'shapely', 'onnx', 'torch'} & set(sys.modules))"
+    others = {"osgeo", "qgis", "shapely", "onnx", "torch"}
+    script = f"import sys, landsight.core.inference.worker; print({others} & set(sys.modules))"
     assert in_fresh_python(script) == "set()"
 
 
@@ -83,6 +85,12 @@ def test_every_parameter_has_help_and_the_reference_is_current():
         assert algorithm.shortHelpString()
         assert [p.name() for p in algorithm.parameterDefinitions() if not p.help()] == [], algorithm.id()
     assert reference() == (ROOT / "docs/reference.md").read_text(encoding="utf-8"), "run: make generated"
+
+
+def test_no_field_chooser_hangs_on_a_layer_that_may_be_a_raster():
+    """Opening such a dialog crashes QGIS."""
+    choosers = [(a, p) for a in provider().algorithms() for p in a.parameterDefinitions() if p.type() == "field"]
+    assert {a.parameterDefinition(p.parentLayerParameterName()).type() for a, p in choosers} == {"source"}
 
 
 def test_korean_covers_every_text_with_the_same_placeholders(monkeypatch):

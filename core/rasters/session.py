@@ -13,6 +13,11 @@ from ..errors import LandsightError
 
 MAX_OPEN = 32
 
+if int(gdal.VersionInfo()) < 3_08_00_00:
+    raise LandsightError(
+        f"Landsight needs GDAL 3.8 or later, and this QGIS has {gdal.__version__}. Use a QGIS built with a newer one."
+    )
+
 
 class _Handles(threading.local):
     def __init__(self) -> None:
