@@ -41,7 +41,9 @@ def read_tables(path: str | Path) -> list[list[Row]]:
         return [_rows(sheet) for sheet in read_sheets(path)]
     from charset_normalizer import from_bytes
 
-    text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    # Likeliest first, but text that is valid UTF-8 is never anything else.
+    matches = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0)
+    text = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default="")
     try:
         readings = [
             _rows(list(csv.reader(io.StringIO(str(text), newline=None), delimiter=mark, skipinitialspace=True)))

@@ -74,6 +74,11 @@ def test_class_map(way):
     ]
 
 
+@pytest.mark.parametrize(("name", "encoding"), [("Fuë Fömé-Reçdélâ", "utf-8"), ("Äcker und Grünland", "cp1252"), ("논", "cp949")])
+def test_a_few_odd_letters_keep_their_spelling(name, encoding):
+    assert read_class_map(text_file("t.csv", f"code,class,name\n1,1,{name}", encoding)).legend[1].name == name
+
+
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_dissimilarities(way):
     table = read_dissimilarities(SAVED_AS[way](DISSIMILARITIES))
@@ -88,6 +93,7 @@ def test_dissimilarities(way):
         ",3,1,2\n2,,0.2,-\n3,-,0.5,\n1,,-,",
         ",1,2,3\n1,-\n2,0.2,-\n3,0.5,1,-",
         ",2,3\n1,0.2,0.5\n2,,1",
+        "1,2,class,3,remarks\n-,0.2,1,0.5,checked\n,-,2,1,\n,,3,-,",
         "1,2,3\n1,0,0.2,0.5\n2,0.2,0,1\n3,0.5,1,0\nSource: ours",
     ],
 )
@@ -105,6 +111,7 @@ def test_square_shuffled_lower_trimmed_and_cornerless_tables(text):
         (read_class_map, "code,class\n1,forest", "line 2.*'forest' is not a whole number"),
         (read_class_map, "code,class,colour\n1,2,reddish", "'reddish' is not a colour"),
         (read_class_map, "", "headings"),
+        (read_class_map, "code;class\n12.000;1", "thousands or decimals"),
         (read_dissimilarities, ",a,b\na,-,0.2\nb,0.3,-", "line 3.*0.3 here, and 0.2"),
         (read_dissimilarities, ",a,b\na,-,20\nb,,-", "from 0 to 1"),
         (read_dissimilarities, ",a,b\na,1,0.2\nb,0.2,1", "similarities"),
