@@ -104,7 +104,9 @@ def _parse(name: str, headings: list[str], rows: list[Row]) -> ClassMap:
     for row in rows:
         where = f"{name}, line {row.line}"
         if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", typed := row.cell(columns["code"])):
-            raise LandsightError(f"{where}: the code '{typed}' could be thousands or decimals. Write it in digits alone.")
+            raise LandsightError(
+                f"{where}: the code '{typed}' could be thousands or decimals. Write it in digits alone."
+            )
         code = as_code(typed)
         value = _class_value(row.cell(columns["class"]), where)
         if code is None:

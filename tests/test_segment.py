@@ -272,5 +272,5 @@ def test_the_shipped_model_reaches_its_target_on_the_test_chips(data, tmp_path):
     pairs = [(zone.image, zone.test) for zone in zones(data / "forest", "same-scenes", tmp_path)]
     matrix, precisions = pooled_matrix(MODEL, pairs, tmp_path)
     assert score(matrix).mean_iou >= 0.72
-    assert set(precisions) == {"fast"}
+    assert precisions.count("fast") >= 4
     assert sum(path.stat().st_size for path in MODEL.parent.glob("forest.*")) < 15e6

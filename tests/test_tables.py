@@ -74,7 +74,9 @@ def test_class_map(way):
     ]
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Fuë Fömé-Reçdélâ", "utf-8"), ("Äcker und Grünland", "cp1252"), ("논", "cp949")])
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("Fuë Fömé-Reçdélâ", "utf-8"), ("Äcker und Grünland", "cp1252"), ("논", "cp949")]
+)
 def test_a_few_odd_letters_keep_their_spelling(name, encoding):
     assert read_class_map(text_file("t.csv", f"code,class,name\n1,1,{name}", encoding)).legend[1].name == name
 

@@ -14,7 +14,9 @@ from ..progress import SILENT, Progress
 from ..rasters.engine import Workers, run_tasks
 from ..rasters.grid import Grid, Window
 from ..rasters.ground import PixelAreas, pixel_areas
-from ..rasters.reference import Piece, RasterReference, Reference, too_many_values, window_pieces
+from ..rasters.pieces import Piece, too_many_values
+from ..rasters.raster_reference import RasterReference
+from ..rasters.reference import Reference, window_pieces
 from .matrix import cross_table
 from .runs import Runs
 from .sampling import Reservoir, draw

@@ -17,8 +17,8 @@ from ..matching import Codes, as_given, beside_map, require_shared_class
 from ..progress import SILENT, Progress
 from ..rasters.grid import extent_text
 from ..rasters.ground import require_comparable, transform_bounds
+from ..rasters.pieces import too_many_values
 from ..rasters.raster import Raster
-from ..rasters.reference import too_many_values
 from ..rasters.vectors import Regions, reprojected
 from .matrix import mean_of_known
 from .objects import Objects, Quality, Side, match, quality

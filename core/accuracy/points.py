@@ -17,8 +17,10 @@ from ..matching import Codes
 from ..options import DEFAULT_POINTS, MAX_POINTS
 from ..progress import SILENT, Progress
 from ..rasters.ground import require_comparable, transform_bounds
+from ..rasters.pieces import NoOverlap, too_many_values
 from ..rasters.raster import Raster
-from ..rasters.reference import NoOverlap, in_part, lay_raster, too_many_values
+from ..rasters.raster_reference import lay_raster
+from ..rasters.reference import in_part
 from .census import Request, take_census
 from .sampling import DEFAULT_MINIMUM, allocate, sample_size
 

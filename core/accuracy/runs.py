@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..rasters.grid import Window
+from ..rasters.pieces import Piece, Recoded, recode
 from ..rasters.raster import Cells
-from ..rasters.reference import Piece, Recoded, recode
 
 
 @dataclass(frozen=True)

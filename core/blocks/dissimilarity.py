@@ -170,11 +170,15 @@ def _layout(rows: list[Row], start: int) -> tuple[int, dict[int, str], int, list
     # The labels are in the column that repeats the most headings; normally the first.
     titles = {_key(text) for text in heading.cells} - {None}
     width = min(max(len(row.cells) for row in body), MAX_CLASSES + 5)
-    label_column = max(range(width), key=lambda index: len(titles & {_key(row.cell(index)) for row in body[: 2 * MAX_CLASSES]}))
+    label_column = max(
+        range(width), key=lambda index: len(titles & {_key(row.cell(index)) for row in body[: 2 * MAX_CLASSES]})
+    )
     labels = {_key(row.cell(label_column)) for row in body} - {None}
     # R writes no corner cell, so its headings sit one column to the left.
     shift = _key(heading.cell(label_column)) in labels and max(len(row.cells) for row in body) > len(heading.cells)
-    columns = {index + shift: text for index, text in enumerate(heading.cells) if text and index + shift != label_column}
+    columns = {
+        index + shift: text for index, text in enumerate(heading.cells) if text and index + shift != label_column
+    }
     remarks = [index for index, text in columns.items() if _key(text) not in labels and _holds_only_words(body, index)]
     columns = {index: text for index, text in columns.items() if index not in remarks}
     body = [Row(row.line, ["" if index in remarks else cell for index, cell in enumerate(row.cells)]) for row in body]

@@ -20,8 +20,9 @@ from ..progress import SILENT, Progress
 from ..rasters.engine import run_tasks
 from ..rasters.grid import Grid, Window, extent_text
 from ..rasters.ground import pixel_areas, require_comparable, square_metres_per_unit, transform_bounds
+from ..rasters.pieces import Piece, recode, too_many_values
 from ..rasters.raster import Raster
-from ..rasters.reference import Piece, lay_raster, recode, too_many_values
+from ..rasters.raster_reference import lay_raster
 from ..rasters.scanline import Outlines, ranges
 
 _PIXELS_AT_ONCE = 1 << 18

@@ -13,7 +13,7 @@ from ..errors import LandsightError
 from ..features import Features
 from ..legend import MAX_CLASSES, Entry, Legend, palette
 from ..progress import SILENT, Progress
-from ..rasters.reference import too_many_values
+from ..rasters.pieces import too_many_values
 from ..tables import parse_number
 from .dissimilarity import Dissimilarities, ShareField
 from .hsbd import Dendrogram

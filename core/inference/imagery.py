@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,8 +73,12 @@ def require_fine_enough(raster: Raster, size: float | None, remedy: str) -> None
         )
 
 
-def spread_windows(raster: Raster, grid: Grid, side: int) -> Iterator[Window]:
-    return (chip for chip in spread(grid.whole, side) if raster.may_have_data(source_window(chip, grid, raster.grid)))
+def spread_windows(raster: Raster, grid: Grid, side: int, area: Window | None = None) -> Iterator[Window]:
+    return (
+        chip
+        for chip in spread(area or grid.whole, side)
+        if raster.may_have_data(source_window(chip, grid, raster.grid))
+    )
 
 
 def _physical_scaling(raster: Raster, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -197,11 +201,11 @@ class Imagery:
         return self.pixels(cells, source, window), shares[0] == 255
 
     def sample(
-        self, count: int, side: int, progress: Progress = SILENT, wanted: Callable[[Window], bool] = lambda _: True
+        self, count: int, side: int, progress: Progress = SILENT, area: Window | None = None
     ) -> tuple[list[np.ndarray], tuple[float, ...]]:
-        """Chips from all over the scene, and their mean pixel, which also fills their gaps."""
+        """Chips from all over the grid or an area of it, and their mean pixel, which also fills their gaps."""
         found = []
-        for window in filter(wanted, spread_windows(self.raster, self.grid, side)):
+        for window in spread_windows(self.raster, self.grid, side, area):
             progress.check()
             if (chip := self.read(window)) and (chip[1] is None or chip[1].any()):
                 found.append(chip)

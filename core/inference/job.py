@@ -21,8 +21,10 @@ from ..options import MAX_TILE, MIN_TILE
 from ..progress import SILENT, Progress
 from ..rasters.engine import run_tasks
 from ..rasters.grid import TILE, Window, split
+from ..rasters.pieces import Piece, classes_of
+from ..rasters.polygon_reference import PolygonReference
 from ..rasters.raster import Raster, combined
-from ..rasters.reference import Piece, PolygonReference, Reference, classes_of
+from ..rasters.reference import Reference
 from ..rasters.resampling import nearest, source_window
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from ..resume import Journal, file_hash, file_stamps, work_folder
@@ -134,9 +136,7 @@ def segment(
         predictor = stack.enter_context(Predictor(local, progress))
         imagery = predictor.imagery_of(raster, progress)
         area = mask.area if mask else raster.grid.whole
-        imagery = predictor.configure(
-            imagery, progress, lambda chip: bool(source_window(chip, imagery.grid, raster.grid).intersection(area))
-        )
+        imagery = predictor.configure(imagery, progress, source_window(area, raster.grid, imagery.grid))
         if confidence and predictor.answer.meaning == "labels":
             raise LandsightError(
                 "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -99,12 +98,10 @@ class Predictor:
             raster, bands, grid, levels, "uint8", zero_is_empty=bool(description.architecture) and channels > 2
         )
 
-    def configure(
-        self, imagery: Imagery, progress: Progress = SILENT, wanted: Callable[[Window], bool] = lambda _: True
-    ) -> Imagery:
+    def configure(self, imagery: Imagery, progress: Progress = SILENT, area: Window | None = None) -> Imagery:
         """Settles what the output means and which variant runs. Returns the imagery with its nodata fill set."""
         count = int(np.clip(imagery.grid.height * imagery.grid.width // SAMPLE_SIDE**2 // 8, 4, MAX_SAMPLES))
-        samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, wanted)
+        samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, area)
         feed = asdict(feed_for(self.description, self.intake, imagery.dtype))
         reply, _ = self.service.call("configure", samples, progress, feed=feed, fast=self._settings.fast)
         self.answer, self.halo = Answer(**reply["answer"]), reply["halo"]

@@ -30,6 +30,7 @@ from .network import VARIANT_KEY, Network, variant_path
 from .sessions import open_session
 from .signature import cut_off
 
+_WEIGHT_LEVELS = 64  # either side of zero, with seven bits
 MIN_OPSET = 13  # per-channel quantisation needs it
 _QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
 
@@ -134,12 +135,19 @@ def _quantised(model: onnx.ModelProto, network: Network, chips: Sequence[np.ndar
         model = onnx.load(folded)
         for index, node in enumerate(model.graph.node):
             node.name = f"{node.op_type}_{index}"
+        kept_in_float = _output_layers(model.graph)
+        weights = {
+            node.input[1] for node in model.graph.node if node.op_type == "Conv" and node.name not in kept_in_float
+        }
+        for tensor in model.graph.initializer:
+            if tensor.name in weights:
+                tensor.CopyFrom(numpy_helper.from_array(_rounded(numpy_helper.to_array(tensor)), tensor.name))
         quantization.quantize_static(
             model,
             quantised,
             _Chips(network, chips),
             op_types_to_quantize=_QUANTISED,
-            nodes_to_exclude=_output_layers(model.graph),
+            nodes_to_exclude=kept_in_float,
             per_channel=True,
             # Seven-bit weights: on x86 without VNNI, sums of full 8-bit products overflow.
             reduce_range=True,
@@ -147,6 +155,23 @@ def _quantised(model: onnx.ModelProto, network: Network, chips: Sequence[np.ndar
             weight_type=quantization.QuantType.QInt8,
         )
         return onnx.load(quantised)
+
+
+def _rounded(weights: np.ndarray) -> np.ndarray:
+    """Convolution weights on the levels that the quantiser will use, rounded so that each kernel's errors cancel.
+
+    Neighbouring pixels are alike, so errors of one sign would add up to a bias against some class.
+    """
+    step = np.abs(weights).max((1, 2, 3), keepdims=True).clip(1e-12) / _WEIGHT_LEVELS
+    # A 1 x 1 kernel has nothing to cancel against, so there a whole filter is one group.
+    exact = (weights / step).reshape(
+        len(weights), -1, np.prod(weights.shape[2:]) if weights[0, 0].size > 1 else weights.shape[1]
+    )
+    errors = exact - exact.round()
+    owed = errors.sum(2, keepdims=True).round()
+    ranks = np.argsort(np.argsort(-errors * np.sign(owed), 2), 2)
+    levels = exact.round() + np.sign(owed) * (ranks < np.abs(owed))
+    return np.asarray(levels.reshape(weights.shape) * step, weights.dtype)
 
 
 def _output_layers(graph: onnx.GraphProto) -> list[str]:

@@ -15,7 +15,7 @@ from ..progress import SILENT, Progress
 from .grid import Bounds
 from .ground import same_crs, transform_bounds, transform_points
 from .raster import Raster
-from .reference import lay_raster
+from .raster_reference import lay_raster
 from .session import gdal_errors
 
 MAX_REGIONS = 2_000_000

@@ -30,8 +30,9 @@ from ..rasters.bands import band_names, require_bands
 from ..rasters.engine import run_tasks
 from ..rasters.grid import Grid, Window, split
 from ..rasters.ground import pixel_size, require_comparable, transform_points
+from ..rasters.pieces import NoOverlap, Piece, classes_of
 from ..rasters.raster import Raster
-from ..rasters.reference import NoOverlap, Piece, Reference, classes_of, open_reference
+from ..rasters.reference import Reference, open_reference
 from ..rasters.writing import class_storage
 from .patches import Patch, PatchWriter
 from .recipe import MAX_CLASSES, UNLABELLED

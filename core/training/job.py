@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import shutil
-import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -61,16 +63,15 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
             "with every model. Models from other tools can be run, but not fine-tuned."
         )
     folders = package_folders(("training", "runtime", "base"))
-    # Not in the system's temporary folder, which is often small or held in memory.
     with (
-        tempfile.TemporaryDirectory(dir=work_folder("patches")) as scratch,
+        _scratch_folder(run_name) as scratch,
         Service("training.worker", "training", folders) as service,
     ):
         ready, _ = service.call("prepare", (), progress, device=choices.device, start=start and str(start))
         earlier = read_description(ready["start"], start.name) if start else None
         recipe = _recipe(choices, earlier)
-        description, notes = write_patches(sources, earlier, Path(scratch), progress.part(0, 0.03))
-        identity = [file_hash(Path(scratch, name)) for name in ("patches.bin", "patches.json")]
+        description, notes = write_patches(sources, earlier, scratch, progress.part(0, 0.03))
+        identity = [file_hash(scratch / name) for name in ("patches.bin", "patches.json")]
         folder = work_folder(run_name, identity, description, recipe, start and file_hash(start))
         progress.info(f"Training the {recipe.architecture} network on the {ready['device']} for {recipe.steps} steps.")
         facts, pictures = service.call(
@@ -79,7 +80,7 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
             progress.part(0.03, 1),
             recipe=asdict(recipe),
             description=description.to_metadata(),
-            patches=scratch,
+            patches=str(scratch),
             checkpoint=str(folder / "checkpoint.safetensors"),
             output=str(output),
             start=start and str(start),
@@ -94,16 +95,26 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
         replace(description, detail=facts["detail"]),
         recipe,
         ready["device"],
-        history["best_score"],
+        facts["mean_iou"],
         history["best_step"],
         np.array(history["curve"]),
-        np.array(history["best_counts"]),
+        np.array(facts["counts"]),
         np.array(facts["pixels"]),
         facts["block"],
         pictures,
         facts["variants"],
         notes,
     )
+
+
+@contextmanager
+def _scratch_folder(run_name: str) -> Iterator[Path]:
+    """Not the system's temporary folder, which is often small. After a kill, the same run takes it over."""
+    folder = work_folder("patches", run_name or uuid.uuid4().hex)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _recipe(choices: Choices, earlier: Description | None) -> Recipe:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -17,10 +17,10 @@ from torch import Tensor, nn
 
 from .chips import ChipSampler
 from .networks import DeepLab
-from .patches import Patch, Piece, Split
+from .patches import Patch, Split
 from .recipe import UNLABELLED, Recipe
+from .validation import mean_iou, validation_counts
 
-VALIDATION_CONTEXT = 32
 CHECKPOINT_SECONDS = 30
 
 
@@ -29,7 +29,6 @@ class History:
     step: int = 0
     best_step: int = 0
     best_score: float = -1.0
-    best_counts: list[list[int]] = field(default_factory=list)  # rows predicted, columns labelled
     curve: list[tuple[int, float, float]] = field(default_factory=list)  # step, loss, mean IoU
     recent_losses: list[float] = field(default_factory=list)
 
@@ -82,39 +81,13 @@ class Trainer:
         return loss.item()
 
     def _validate(self) -> None:
-        history, classes = self.history, len(self._split.training[0].counts)
-        counts = np.zeros((classes, classes), np.int64)
-        for _, labels, predicted in self.predict(self.average, self._split.validation):
-            known = labels != UNLABELLED
-            np.add.at(counts, (predicted[known], labels[known]), 1)
-        union = counts.sum(0) + counts.sum(1) - counts.diagonal()
-        # Over the labelled classes only, so that every state is scored on the same set.
-        labelled = counts.sum(0) > 0
-        score = float(np.mean(counts.diagonal()[labelled] / union[labelled]))
-        history.curve.append((history.step, float(np.mean(history.recent_losses)), score))
+        history = self.history
+        counts = validation_counts(self.average, self._patches, self._split.validation)
+        history.curve.append((history.step, float(np.mean(history.recent_losses)), mean_iou(counts)))
         history.recent_losses.clear()
-        if score >= history.best_score:
-            history.best_step, history.best_score, history.best_counts = history.step, score, counts.tolist()
+        if mean_iou(counts) >= history.best_score:
+            history.best_step, history.best_score = history.step, mean_iou(counts)
             self.best.load_state_dict(self.average.state_dict())
-
-    @torch.no_grad()
-    def predict(self, network: nn.Module, pieces: list[Piece]) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yields pixels, labels and predicted labels for each piece."""
-        for piece in pieces:
-            patch = self._patches[piece.patch]
-            top, left = (max(span.start - VALIDATION_CONTEXT, 0) for span in (piece.rows, piece.columns))
-            bottom, right = (span.stop + VALIDATION_CONTEXT for span in (piece.rows, piece.columns))
-            context = patch.pixels[top:bottom, left:right]
-            context = np.pad(context, [(0, -size % 16) for size in context.shape[:2]] + [(0, 0)], "symmetric")
-            logits = network(torch.from_numpy(context)[None].to(self._device).permute(0, 3, 1, 2) / 255)
-            predicted = logits[0].permute(1, 2, 0).argmax(2).cpu().numpy()
-            yield (
-                patch.pixels[piece.rows, piece.columns],
-                patch.labels[piece.rows, piece.columns],
-                predicted[piece.rows.start - top : piece.rows.stop - top][
-                    :, piece.columns.start - left : piece.columns.stop - left
-                ],
-            )
 
     def _networks(self) -> dict[str, nn.Module]:
         return {"network": self.network, "average": self.average, "best": self.best}

@@ -55,6 +55,7 @@ def _train(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
     from .chips import ChipSampler
     from .export import export
     from .loop import Trainer
+    from .validation import balance, mean_iou, validation_counts
 
     recipe, output = Recipe(**given["recipe"]), Path(given["output"])
     patches, description = load_patches(Path(given["patches"])), read_description(given["description"], output.name)
@@ -84,13 +85,16 @@ def _train(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
         progress.info(f"Resuming an interrupted run from step {trainer.history.step}.")
     _run(trainer, checkpoint, recipe.steps, progress.part(0, 0.97))
 
-    pictures = _pictures(trainer, split)
+    if not recipe.as_published:
+        balance(trainer.best, patches, split.validation)
+    counts = validation_counts(trainer.best, patches, split.validation)
+    pictures = _pictures(trainer.best, patches, split)
     export(trainer.best, description, output)
     progress.status("Making the fast variants")
     variants = _variants(output, description, patches, split, given["threads"], progress.part(0.97, 1))
     pixels = [np.sum([piece.counts for piece in pieces], 0).tolist() for pieces in (split.training, split.validation)]
     facts = {"history": asdict(trainer.history), "variants": variants, "pixels": pixels, "block": split.side}
-    return facts | {"detail": detail}, pictures
+    return facts | {"detail": detail, "counts": counts.tolist(), "mean_iou": mean_iou(counts)}, pictures
 
 
 def _graininess(patches: list[Patch]) -> float:
@@ -150,10 +154,16 @@ def _run(trainer: Trainer, checkpoint: Path, steps: int, progress: Progress) -> 
         raise LandsightError("The GPU ran out of memory. Use a smaller BATCH_SIZE, or DEVICE=cpu.") from None
 
 
-def _pictures(trainer: Trainer, split: Split) -> list[np.ndarray]:
+def _pictures(network: DeepLab, patches: list[Patch], split: Split) -> list[np.ndarray]:
     """Image, labels and prediction of the validation blocks with the most varied labels."""
+    from .validation import predict
+
     varied = sorted(split.validation, key=lambda piece: -np.sqrt(piece.counts).sum())[:_PICTURES]
-    return [array.astype(np.uint8) for arrays in trainer.predict(trainer.best, varied) for array in arrays]
+    return [
+        array
+        for pixels, labels, logits in predict(network, patches, varied)
+        for array in (pixels, labels, logits.argmax(2).astype(np.uint8))
+    ]
 
 
 def _variants(

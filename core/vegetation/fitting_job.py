@@ -13,7 +13,8 @@ from ..matching import for_learning
 from ..progress import SILENT, Progress
 from ..rasters.engine import Workers, run_tasks
 from ..rasters.grid import Window
-from ..rasters.reference import Piece, Reference, classes_of, window_pieces
+from ..rasters.pieces import Piece, classes_of
+from ..rasters.reference import Reference, window_pieces
 from .fitting import BINS, MAX_FITTED_CLASSES, best_rule, bin_of
 from .job import NdviImage, cached_rows
 from .ndvi import Rule
