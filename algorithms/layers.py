@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 _KINDS = {Qgis.GeometryType.Point: "point", Qgis.GeometryType.Line: "line", Qgis.GeometryType.Null: "table"}
 # Smaller layers are read whole: a spatial filter would hide features without a geometry from the count.
 _FILTER_ABOVE = 5000
+# Up to this many features are held for `again`, rather than read twice.
+_KEEP_UP_TO = 100_000
 
 
 def wkt(crs: QgsCoordinateReferenceSystem) -> str:
@@ -67,7 +69,9 @@ class LayerFeatures(Features):
         )
         parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         self.files, self.table = [parts["path"]] if parts.get("path") else [], parts.get("layerName")
+        self.is_written_back = source is not None
         self._ids: list[int] = []
+        self._kept: list[QgsFeature] = []
 
     def _features(self, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
         if isinstance(self._source, QgsProcessingFeatureSource):
@@ -86,7 +90,8 @@ class LayerFeatures(Features):
         import shapely
 
         columns = [self.fields.indexOf(name) for name in fields]
-        request = QgsFeatureRequest().setSubsetOfAttributes(columns)
+        keep = self.is_written_back and self.count <= _KEEP_UP_TO and geometry and not near
+        request = QgsFeatureRequest() if keep else QgsFeatureRequest().setSubsetOfAttributes(columns)
         if not geometry:
             request.setFlags(request.flags() | Qgis.FeatureRequestFlag.NoGeometry)
         moved = bool(crs) and not same_crs(crs, self.crs)
@@ -101,9 +106,10 @@ class LayerFeatures(Features):
         straight = (
             not QgsWkbTypes.isCurvedType(self.wkb_type) and QgsWkbTypes.flatType(self.wkb_type) != Qgis.WkbType.Unknown
         )
-        features, self._ids = self._features(request), []
+        features, self._ids, self._kept = self._features(request), [], []
         while chunk := list(islice(features, BATCH)):
             self._ids += [feature.id() for feature in chunk]
+            self._kept += chunk if keep and not moved else ()
             shapes = [feature.geometry() for feature in chunk] if geometry else []
             if not straight:
                 shapes = [shape if shape.isNull() else QgsGeometry(shape.constGet().segmentize()) for shape in shapes]
@@ -118,6 +124,9 @@ class LayerFeatures(Features):
 
     def again(self) -> Iterator[tuple[int, QgsFeature]]:
         """Whole features, each with its position in the last reading. A database may return them in another order."""
+        if self._kept:
+            yield from enumerate(self._kept)
+            return
         positions: dict[int, int] = {}
         for position, feature in enumerate(self._features(QgsFeatureRequest())):
             if not positions and position < len(self._ids) and self._ids[position] == feature.id():

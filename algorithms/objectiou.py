@@ -59,9 +59,12 @@ class ObjectIou(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.accuracy.object_job import score_objects
+        from .layers import LayerFeatures
         from .object_outputs import metrics_table, objects_table
 
         layers, fields = (run.layer("INPUT"), run.layer("REFERENCE")), (run.text("INPUT_FIELD"), run.text("FIELD"))
+        if isinstance(layers[0], LayerFeatures):
+            layers[0].is_written_back = True
         how = run.text("ENCLOSURE"), run.numbers("MATCH_IOU")[0]
         scores = score_objects(layers, fields, run.class_map(), *how, run.progress.part(0, 0.8))
         run.destinations.write("OUTPUT", objects_table(layers[0], scores))

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,8 @@ import psutil
 from landsight.tools.headless import command
 
 missed: list[str] = []
+# As for users, Python may keep its compiled modules.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @dataclass(frozen=True)
@@ -23,22 +26,26 @@ class Cost:
     megabytes: float  # the peak, over the process and its children
 
 
+def _peak_megabytes(process: subprocess.Popen) -> float:
+    peak = 0
+    while process.returncode is None:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            peak = max(peak, sum(member.memory_info().rss for member in [parent, *parent.children(recursive=True)]))
+        time.sleep(0.1)
+    return peak / 1e6
+
+
 def measure(arguments: list, runs: int = 1, env: dict | None = None) -> Cost:
     """The quickest of some runs."""
     costs = []
     for _ in range(runs):
-        with tempfile.TemporaryFile() as log:
-            start, peak = time.perf_counter(), 0
+        with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as watcher:
+            start = time.perf_counter()
             process = subprocess.Popen(list(map(str, arguments)), stdout=log, stderr=log, env=env)
-            family, looks = [psutil.Process(process.pid)], 0
-            while process.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    # Finding the children is the costly part.
-                    family = family[:1] + family[0].children(recursive=True) if looks % 20 == 0 else family
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
-                looks += 1
-                time.sleep(0.02)
-            costs.append(Cost(time.perf_counter() - start, peak / 1e6))
+            peak = watcher.submit(_peak_megabytes, process)
+            process.wait()
+            costs.append(Cost(time.perf_counter() - start, peak.result()))
             if process.returncode:
                 log.seek(0)
                 raise SystemExit(f"{arguments} failed:\n{log.read().decode(errors='replace')[-2000:]}")

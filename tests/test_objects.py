@@ -74,6 +74,21 @@ def test_equals_greedy_matching_of_all_pairs(seed):
     assert all(-1 < row["giou"] <= row["iou"] for row in records("objects.gpkg"))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_giou_of_ragged_shapes_equals_its_definition(seed):
+    from landsight.core.accuracy.giou import shape_scores
+
+    rng = np.random.default_rng(seed)
+    blobs = shapely.union_all(
+        shapely.buffer(shapely.points(rng.uniform(0, 9, (2, 30, 12, 2))), 1.5, quad_segs=2), axis=2
+    )
+    first, second = shapely.segmentize(blobs[0], 0.3), shapely.reverse(blobs[1])
+    union = shapely.union(first, second)
+    iou = shapely.area(shapely.intersection(first, second)) / shapely.area(union)
+    giou = iou - 1 + shapely.area(union) / shapely.area(shapely.convex_hull(union))
+    assert shape_scores(first, second) == pytest.approx(np.column_stack([iou, giou]))
+
+
 def test_layers_of_different_places_are_refused():
     layers = vector("map.gpkg", [cells(0, 0, 2, 2)]), vector("truth.gpkg", [cells(9000, 0, 9002, 2)])
     refused("does not overlap", "objectiou", INPUT=layers[0], REFERENCE=layers[1], OUTPUT="objects.gpkg")

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..options import MIN_TILE
 from ..resume import file_hash
+from ..service import LANES
 from .agreement import Agreement, compare
 from .description import Description, read_description
 from .sessions import CudaUnavailable, is_out_of_memory, open_session
@@ -121,10 +124,15 @@ class Network:
 
     def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:
         chips = [sample[: self.intake.height, : self.intake.width] for sample in samples]
-        scores, meaning = self.scores(chips), self.answer.meaning
+        meaning, size = self.answer.meaning, self.intake.batch
+        groups = [chips[start : start + size] for start in range(0, len(chips), size)]
+        with ThreadPoolExecutor(LANES) as lanes:
+            scores = [score for found in lanes.map(self.scores, groups) for score in found]
+            fast = [labels for found in lanes.map(partial(self.variant_labels, variant), groups) for labels in found]
         exact = [decide(score, meaning, self.description.threshold) for score in scores]
-        odds = None if meaning == "labels" else [probabilities(score, meaning) for score in scores]
-        return compare(exact, self.variant_labels(variant, chips), odds)
+        return compare(
+            exact, fast, None if meaning == "labels" else [probabilities(score, meaning) for score in scores]
+        )
 
     def label(self, pixels: np.ndarray, confidence: bool = False) -> list[np.ndarray]:
         """The winning channel of each of (rows, columns, channels) pixels, and on request its probability."""

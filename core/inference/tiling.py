@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 # Pixels kept from a tile, per side. Larger wastes less on halos, and takes more memory.
-DEFAULT_TILE = {"cpu": 1536, "cuda": 4096}
+DEFAULT_TILE = {"cpu": 1280, "cuda": 4096}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 from osgeo import gdal
@@ -17,6 +16,7 @@ from osgeo import gdal
 from ..errors import LandsightError
 from ..legend import Entry, Legend, from_records, hex_colour
 from .grid import Grid, Window, split, window_shape
+from .mosaic import Mosaic, load_mosaic
 from .session import gdal_errors, open_raster, shared_handle
 
 LEGEND_KEY = "LANDSIGHT_CLASSES"
@@ -59,8 +59,7 @@ class Raster:
     block: tuple[int, int]
     legend: Legend
     is_ours: bool
-    # Where a VRT mosaic has sources, as rows of (left, top, right, bottom). Its gaps are nodata.
-    footprints: np.ndarray | None = field(repr=False, compare=False)
+    is_virtual: bool
     # Tells this opening from an earlier one of the same path, in threads that outlive a run.
     token: str = field(repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
 
@@ -68,7 +67,11 @@ class Raster:
         return split(area or self.grid.whole, *window_shape(self.block, self.grid.width))
 
     def may_have_data(self, window: Window) -> bool:
-        return self.footprints is None or bool(window.meets(self.footprints).any())
+        mosaic = self._mosaic()
+        return mosaic is None or bool(window.meets(mosaic.footprints).any())
+
+    def _mosaic(self) -> Mosaic | None:
+        return load_mosaic(self.path, self.token) if self.is_virtual else None
 
     def dataset(self) -> gdal.Dataset:
         return shared_handle(self.path, self.token)
@@ -82,9 +85,10 @@ class Raster:
         if not self.may_have_data(window):
             values.fill(0)
             return Cells(values, np.zeros(window.shape, bool))
+        mosaic = self._mosaic()
         box = window.left, window.top, window.width, window.height
         with gdal_errors(f"read {self.path}"):
-            dataset = self.dataset()
+            dataset = mosaic.open_near(window) if mosaic and not mosaic.is_nested else self.dataset()
             dataset.ReadRaster(*box, buf_type=gdal_type(values.dtype), band_list=list(bands), buf_obj=values)
             masks = [
                 np.frombuffer(mask.ReadRaster(*box, buf_type=gdal.GDT_Byte), np.uint8).reshape(window.shape) > 0
@@ -94,7 +98,7 @@ class Raster:
             dataset.FlushCache()
         for number, layer in zip(bands, values, strict=True):
             masks += value_masks(self.bands[number - 1], layer)
-        masks += self._footprint_masks(window)
+        masks += [mosaic.covered(window)] if mosaic else []
         return Cells(values, combined(masks))
 
     def _mask_bands(self, dataset: gdal.Dataset, bands: Sequence[int]) -> list[gdal.Band]:
@@ -106,15 +110,6 @@ class Raster:
             if band.interpretation == "alpha" and number not in bands and "ir" not in band.description.lower()
             if "infra" not in band.description.lower()
         ]
-
-    def _footprint_masks(self, window: Window) -> list[np.ndarray]:
-        if self.footprints is None:
-            return []
-        covered = np.zeros(window.shape, bool)
-        boxes = self.footprints[window.meets(self.footprints)] - [window.left, window.top] * 2
-        for left, top, right, bottom in boxes.clip(0):
-            covered[top:bottom, left:right] = True
-        return [covered]
 
     @cached_property
     def files(self) -> list[str]:
@@ -158,8 +153,8 @@ def describe(path: str | Path, name: str = "") -> Raster:
         width, height = dataset.GetRasterBand(1).GetBlockSize()
         ours = dataset.GetMetadataItem(LEGEND_KEY)
         legend = from_records(json.loads(ours)) if ours else _legend(dataset.GetRasterBand(1))
-        footprints = _footprints(dataset)
-    return Raster(path, name or Path(path).stem, grid, bands, (height, width), legend, bool(ours), footprints)
+        is_virtual = dataset.GetDriver().ShortName == "VRT"
+    return Raster(path, name or Path(path).stem, grid, bands, (height, width), legend, bool(ours), is_virtual)
 
 
 def _band(band: gdal.Band, path: str) -> Band:
@@ -196,17 +191,3 @@ def _legend(band: gdal.Band) -> Legend:
     count = min(table.GetCount(), 1024) if table is not None else 0
     colours = {value: hex_colour(table.GetColorEntry(value)[:3]) for value in range(count)}
     return {value: Entry(value, names.get(value, ""), colours.get(value, "")) for value in names.keys() | colours}
-
-
-def _footprints(dataset: gdal.Dataset) -> np.ndarray | None:
-    if dataset.GetDriver().ShortName != "VRT":
-        return None
-    root = ElementTree.fromstring(dataset.GetMetadata("xml:VRT")[0])
-    sources = [element for band in root.findall("VRTRasterBand") for element in band if element.tag.endswith("Source")]
-    rectangles = [source.find("DstRect") for source in sources]
-    if not rectangles or any(rectangle is None for rectangle in rectangles):
-        return None
-    keys = ("xOff", "yOff", "xSize", "ySize")
-    boxes = np.array([[float(r.attrib[key]) for key in keys] for r in rectangles if r is not None])
-    boxes[:, 2:] += boxes[:, :2]
-    return np.unique(np.floor(boxes + 0.5).astype(np.int64), axis=0)

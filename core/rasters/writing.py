@@ -38,7 +38,8 @@ class RasterWriter:
     def __init__(self, path: Path, grid: Grid, dtype: np.dtype, nodata: float, about: dict[str, str]) -> None:
         self.dtype, self.nodata, self._grid = dtype, nodata, grid
         options = ["TILED=YES", f"BLOCKXSIZE={TILE}", f"BLOCKYSIZE={TILE}", "COMPRESS=DEFLATE", "ZLEVEL=1"]
-        options += [f"NUM_THREADS={cores()}", "PREDICTOR=3" if dtype.kind == "f" else "PREDICTOR=1"]
+        # Half the cores compress, while the others compute.
+        options += [f"NUM_THREADS={-(-cores() // 2)}", "PREDICTOR=3" if dtype.kind == "f" else "PREDICTOR=1"]
         options += ["BIGTIFF=YES"] * (grid.height * grid.width * dtype.itemsize >= _BIGTIFF_BYTES)
         with self._errors():
             driver = gdal.GetDriverByName("GTiff")
@@ -58,7 +59,9 @@ class RasterWriter:
             if factors:
                 with gdal.config_option("ZLEVEL_OVERVIEW", "1"):
                     self._dataset.BuildOverviews("NONE", factors)
-            self._overviews = [_Overview(self._band.GetOverview(i), factor, self) for i, factor in enumerate(factors)]
+            self._overviews = [
+                _Overview(self._band.GetOverview(i), 2 if i else factors[0], self) for i in range(len(factors))
+            ]
 
     def _describe(self) -> None:
         """Sets what must be in the file's header before the first pixel."""
@@ -75,8 +78,9 @@ class RasterWriter:
             self._dataset.WriteRaster(window.left, window.top, window.width, window.height, values.data)
             if window.bottom % TILE == 0 or window.bottom == self._grid.height:
                 self._band.FlushCache()
+            # Each level is picked from the one before, which is far smaller than the window.
             for overview in self._overviews:
-                overview.add(window, values)
+                window, values = overview.add(window, values)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         flushed = False
@@ -101,9 +105,10 @@ class _Overview:
         self._dtype, self._nodata = writer.dtype, writer.nodata
         self._strips: dict[int, np.ndarray] = {}
 
-    def add(self, window: Window, values: np.ndarray) -> None:
+    def add(self, window: Window, values: np.ndarray) -> tuple[Window, np.ndarray]:
+        """Takes a window of the level before, and returns it at this level."""
         factor = self._factor
-        picked = values[-window.top % factor :: factor, -window.left % factor :: factor]
+        picked = values[-window.top % factor :: factor, -window.left % factor :: factor].copy()
         part = Window(-(-window.top // factor), -(-window.left // factor), *picked.shape)
         self.flush(above=part.top // TILE * TILE)
         for top in range(part.top // TILE * TILE, part.bottom, TILE):
@@ -112,6 +117,7 @@ class _Overview:
                 if top not in self._strips:
                     self._strips[top] = np.full(strip.shape, self._nodata, self._dtype)
                 self._strips[top][shared.within(strip)] = picked[shared.within(part)]
+        return part, picked
 
     def flush(self, above: float = np.inf) -> None:
         for top in [top for top in self._strips if top < above]:

@@ -16,7 +16,7 @@ from ..rasters.grid import Window
 from ..rasters.pieces import Piece, classes_of
 from ..rasters.reference import Reference, window_pieces
 from .fitting import BINS, MAX_FITTED_CLASSES, best_rule, bin_of
-from .job import NdviImage, cached_rows
+from .job import NdviImage
 from .ndvi import Rule
 
 
@@ -66,10 +66,9 @@ def _histogram(image: NdviImage, classes: list[int], task: tuple[Window, Piece])
     labels = classes_of(piece)
     counts = np.zeros(len(classes) * BINS, np.int64)
     if labels.max() >= LOWEST_CLASS:
-        index = image.read(window)
-        for rows in cached_rows(window):
-            known = (labels[rows] >= LOWEST_CLASS) & ~np.isnan(index[rows])
-            bins, found = bin_of(index[rows][known]), labels[rows][known]
+        for rows, index in image.strips(window):
+            known = (labels[rows] >= LOWEST_CLASS) & ~np.isnan(index)
+            bins, found = bin_of(index[known]), labels[rows][known]
             for value in classes[1:]:
                 bins += (found >= value) * np.int16(BINS)
             counts += np.bincount(bins, minlength=len(counts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +20,7 @@ from ..rasters.raster import Raster
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from .ndvi import Rule, classify, ndvi
 
-_CACHED_PIXELS = 1 << 17  # arithmetic on this many stays in the processor's cache
+_CACHED_PIXELS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -45,21 +46,16 @@ class NdviImage:
             raise LandsightError(f"RED_BAND and NIR_BAND are both {red}. They must be two different bands.")
         return cls(raster, red, nir)
 
-    def read(self, window: Window) -> np.ndarray:
-        """NDVI, with NaN for nodata."""
+    def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:
+        """NDVI, with NaN for nodata, a few rows at a time so that the arithmetic stays in the processor's cache."""
         cells = self.raster.read(window, (self.red, self.nir))
         red, nir = self.raster.bands[self.red - 1], self.raster.bands[self.nir - 1]
-        index = np.empty(window.shape, np.float32)
-        for rows in cached_rows(window):
-            index[rows] = ndvi(cells.values[:, rows], red, nir)
-        if cells.valid is not None:
-            np.copyto(index, np.nan, where=~cells.valid)
-        return index
-
-
-def cached_rows(window: Window) -> list[slice]:
-    step = max(_CACHED_PIXELS // window.width, 1)
-    return [slice(top, top + step) for top in range(0, window.height, step)]
+        step = max(_CACHED_PIXELS // window.width, 1)
+        for rows in (slice(top, top + step) for top in range(0, window.height, step)):
+            index = ndvi(cells.values[:, rows], red, nir)
+            if cells.valid is not None:
+                np.copyto(index, np.nan, where=~cells.valid[rows])
+            yield rows, index
 
 
 def map_classes(
@@ -90,8 +86,10 @@ def map_classes(
 def _classify_window(
     image: NdviImage, rule: Rule, dtype: np.dtype, nodata: int, keep_index: bool, window: Window
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    index, values = image.read(window), np.array(rule.classes, dtype)
-    classes = np.empty(window.shape, dtype)
-    for rows in cached_rows(window):
-        classes[rows] = classify(index[rows], rule.thresholds, values, nodata)
-    return classes, index if keep_index else None
+    classes, values = np.empty(window.shape, dtype), np.array(rule.classes, dtype)
+    index = np.empty(window.shape, np.float32) if keep_index else None
+    for rows, strip in image.strips(window):
+        classes[rows] = classify(strip, rule.thresholds, values, nodata)
+        if index is not None:
+            index[rows] = strip
+    return classes, index
