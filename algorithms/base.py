@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingParameterDefinition,
     QgsProcessingParameterNumber,
 )
 from qgis.PyQt.QtGui import QIcon
@@ -84,16 +85,12 @@ class Algorithm(QgsProcessingAlgorithm):
     def checkParameterValues(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext
     ) -> tuple[bool, str]:
-        """QGIS's own message for a number out of range does not give the range."""
+        """As QGIS's, but the message says what would be right."""
         for definition in self.parameterDefinitions():
             value = parameters.get(definition.name())
-            if isinstance(definition, QgsProcessingParameterNumber) and not definition.checkValueIsAcceptable(value):
-                most = f" and at most {definition.maximum():,.10g}" if definition.maximum() < 1e300 else ""
-                return (
-                    False,
-                    f"{definition.name()} must be a number of at least {definition.minimum():g}{most}, not {value}.",
-                )
-        return super().checkParameterValues(parameters, context)
+            if not definition.checkValueIsAcceptable(value, context):
+                return False, _complaint(definition, value)
+        return True, ""
 
     def prepareAlgorithm(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
@@ -126,6 +123,18 @@ class Algorithm(QgsProcessingAlgorithm):
             close_handles()
         # Raised out here so that it holds no traceback, whose frames would keep files open.
         raise failure
+
+
+def _complaint(definition: QgsProcessingParameterDefinition, value: object) -> str:
+    name = definition.name()
+    if value is None:
+        return f"{name} is needed: {definition.help()}"
+    if isinstance(definition, QgsProcessingParameterNumber):
+        most = f" and at most {definition.maximum():,.10g}" if definition.maximum() < 1e300 else ""
+        return f"{name} must be a number of at least {definition.minimum():g}{most}, not {value}."
+    if definition.type() == "enum":
+        return f"{name} must be one of {', '.join(definition.options())}, not {value}."
+    return f"{name} cannot be '{value}': it was not found, or is of the wrong kind. {definition.help()}"
 
 
 def _readable(error: BaseException) -> QgsProcessingException:

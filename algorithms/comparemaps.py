@@ -40,7 +40,7 @@ class CompareMaps(Algorithm):
         from ..core.accuracy.assessment import assess
         from .accuracy_outputs import write_assessment
 
-        maps, names = run.layers("MAPS"), run.names("NAMES", ())
+        maps, names = run.rasters("MAPS"), run.names("NAMES", ())
         if len(maps) < 2:
             raise LandsightError("MAPS needs two maps or more. For one, use 'Assess a map' (landsight:assess).")
         if names and len(names) != len(maps):

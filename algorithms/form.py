@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from qgis.core import (
@@ -51,11 +52,34 @@ class VirtualRasterOutput(RasterOutput):
     extensions = ("vrt",)  # type: ignore[assignment]
 
 
-class Sheets(QgsProcessingParameterMultipleLayers):
-    """Layers, or paths that are read without QGIS: zips and folders are no layers, and there may be thousands."""
+def _accepts(check: Callable[[Any, Any], bool], value: Any, context: Any) -> bool:
+    """A file passes unseen. QGIS's own check loads it, which reads all of a mosaic and saves statistics in it."""
+    others = [item for item in flattened(value) if not (isinstance(item, str) and os.path.exists(item))]
+    return check(value, context) if others == flattened(value) else not others or check(others, context)
 
+
+class RasterInput(QgsProcessingParameterRasterLayer):
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return bool(value)
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class LayerInput(QgsProcessingParameterMapLayer):
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class LayersInput(QgsProcessingParameterMultipleLayers):
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class Sheets(LayersInput):
+    """Its paths are read without QGIS: zips and folders are no layers, and there may be thousands."""
+
+
+def flattened(value: Any) -> list[Any]:
+    """A parameter's value as a list, however it was nested."""
+    return [item for part in value for item in flattened(part)] if isinstance(value, list | tuple) else [value]
 
 
 class Form:
@@ -74,15 +98,15 @@ class Form:
         self._algorithm.addParameter(parameter)
 
     def raster(self, name: str, title: str, help_text: str) -> None:
-        self.add(QgsProcessingParameterRasterLayer(name, title), help_text)
+        self.add(RasterInput(name, title), help_text)
 
     def layer(self, name: str, title: str, help_text: str, optional: bool = False, points: bool = False) -> None:
         """A raster or polygons."""
         types = [Source.Raster, Source.VectorPolygon] + [Source.VectorPoint] * points
-        self.add(QgsProcessingParameterMapLayer(name, title, optional=optional, types=types), help_text)
+        self.add(LayerInput(name, title, optional=optional, types=types), help_text)
 
     def layers(self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType) -> None:
-        self.add(QgsProcessingParameterMultipleLayers(name, title, kind), help_text)
+        self.add(LayersInput(name, title, kind), help_text)
 
     def features(self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType) -> None:
         self.add(QgsProcessingParameterFeatureSource(name, title, [kind]), help_text)

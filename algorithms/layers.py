@@ -19,6 +19,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingParameterDefinition,
     QgsProcessingUtils,
     QgsProviderRegistry,
     QgsRasterLayer,
@@ -35,7 +36,8 @@ from ..core.progress import SILENT, Progress
 from ..core.rasters.grid import Bounds
 from ..core.rasters.ground import same_crs
 from ..core.rasters.raster import Raster, describe
-from .form import Sheets
+from ..core.rasters.session import is_raster_file
+from .form import Sheets, flattened
 
 if TYPE_CHECKING:
     Layer = Raster | Features | Path
@@ -174,9 +176,10 @@ def take_layers(
         value = parameters.get(name)
         if value is None or type(value) is QVariant or (isinstance(value, str) and not value):
             continue
-        if kind in ("raster", "layer"):
-            load = algorithm.parameterAsRasterLayer if kind == "raster" else algorithm.parameterAsLayer
-            layers[name] = [_take(load(parameters, name, context), name, value, context)]
+        if kind in ("raster", "layer", "multilayer"):
+            layers[name] = [
+                layer for item in flattened(value) for layer in _take_item(algorithm, definition, item, context)
+            ]
         elif kind == "source":
             source = algorithm.parameterAsSource(parameters, name, context)
             whole = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
@@ -184,19 +187,31 @@ def take_layers(
             if source is None or layer is None:
                 raise LandsightError(algorithm.invalidSourceError(parameters, name))
             layers[name] = [LayerFeatures(layer, context, source)]
-        elif kind == "multilayer":
-            layers[name] = []
-            for item in _flattened(value):
-                if isinstance(definition, Sheets) and _is_unloaded_path(item, context):
-                    layers[name].append(Path(item))
-                else:
-                    found = algorithm.parameterAsLayerList({name: [item]}, name, context) or [None]
-                    layers[name] += [_take(layer, name, item, context) for layer in found]
     return layers
 
 
-def _flattened(value: Any) -> list[Any]:
-    return [item for part in value for item in _flattened(part)] if isinstance(value, list | tuple) else [value]
+def _take_item(
+    algorithm: QgsProcessingAlgorithm,
+    definition: QgsProcessingParameterDefinition,
+    item: Any,
+    context: QgsProcessingContext,
+) -> list[Layer]:
+    """A raster file goes straight to GDAL, for the reason given in `form._accepts`."""
+    name, kind = definition.name(), definition.type()
+    if _is_unloaded_path(item, context):
+        if isinstance(definition, Sheets):
+            return [Path(item)]
+        if kind == "raster" or (is_raster_file(item) and not item.lower().endswith(".gpkg")):
+            return [describe(item)]
+    if kind == "multilayer":
+        found = algorithm.parameterAsLayerList({name: [item]}, name, context) or [None]
+    else:
+        found = [
+            (algorithm.parameterAsRasterLayer if kind == "raster" else algorithm.parameterAsLayer)(
+                {name: item}, name, context
+            )
+        ]
+    return [_take(layer, name, item, context) for layer in found]
 
 
 def _is_unloaded_path(item: object, context: QgsProcessingContext) -> bool:

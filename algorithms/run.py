@@ -76,9 +76,13 @@ class Run:
         layer: Raster | Features = self.layers(name)[0]
         return layer
 
+    def rasters(self, name: str) -> list[Raster]:
+        if others := [layer for layer in self.layers(name) if not isinstance(layer, Raster)]:
+            raise LandsightError(f"{name} must be rasters, but {others[0].name} is a vector layer.")
+        return self.layers(name)
+
     def raster(self, name: str = "INPUT") -> Raster:
-        raster: Raster = self.layers(name)[0]
-        return raster
+        return self.rasters(name)[0]
 
     def features(self, name: str) -> LayerFeatures:
         features: LayerFeatures = self.layers(name)[0]

@@ -113,7 +113,7 @@ class Train(Algorithm):
         from ..core.training.dataset import Sources
         from ..core.training.job import Choices, train
 
-        layers = run.layers("IMAGES"), run.layers("REFERENCES")
+        layers = run.rasters("IMAGES"), run.layers("REFERENCES")
         sources = Sources(*layers, run.text("FIELD"), run.class_map(), run.integers("BANDS"), run.number("PIXEL_SIZE"))
         choices = Choices(
             run.text("ARCHITECTURE") or None,

@@ -12,7 +12,7 @@ import numpy as np
 import scenes
 from osgeo import gdal
 from scenes import FOLDER, Missing, kept
-from timing import faster, idle, judge, measure, missed, orfeo, qgis
+from timing import Cost, faster, idle, judge, measure, missed, orfeo, qgis
 
 from landsight.core.package import RESOURCES, SHIPPED_MODEL
 
@@ -30,7 +30,7 @@ def same_share(first: Path, second: Path) -> float:
     return float(np.mean(gdal.Open(str(first)).ReadAsArray() == gdal.Open(str(second)).ReadAsArray()))
 
 
-def flat(title: str, small: object, large: object, most: float) -> None:
+def flat(title: str, small: Cost, large: Cost, most: float) -> None:
     judge(f"{title}: memory at 8000²", small.megabytes, "MB", at_most=most)
     judge(
         f"{title}: memory at ten times the area",
@@ -50,10 +50,11 @@ def ndvi(data: Path) -> None:
     )
     assert same_share(OUT / "ndvi.tif", OUT / "otb.tif") == 1
     faster("classifyndvi / otbcli_BandMath", ours.seconds, theirs.seconds, 8)
-    flat("classifyndvi", ours, qgis("classifyndvi", INPUT=scenes.repeated(image, TEN_TIMES), **NDVI), 300)
+    small, large = (qgis("classifyndvi", INPUT=scenes.repeated(image, size), **NDVI) for size in (8000, TEN_TIMES))
+    flat("classifyndvi", small, large, 300)
 
 
-def against_plain_loop(title: str, model: Path, image: Path, at_least: float) -> object:
+def against_plain_loop(title: str, model: Path, image: Path, at_least: float) -> Cost:
     ours = qgis("segment", INPUT=image, MODEL=model, DEVICE="cpu", OUTPUT=OUT / "segment.tif")
     theirs = measure([sys.executable, Path(__file__).with_name("plain_loop.py"), model, image, OUT / "plain.tif"])
     faster(f"{title} / plain tile loop", ours.seconds, theirs.seconds, at_least)

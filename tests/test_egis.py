@@ -13,7 +13,6 @@ from support import (
     cells,
     column,
     metric,
-    opened,
     pixels,
     raster,
     records,
@@ -25,6 +24,7 @@ from support import (
 
 from landsight.core import egis
 from landsight.core.legend import rgb
+from landsight.core.rasters.raster import describe
 
 ITRF2000_TM = (
     'PROJCS["PCS_ITRF2000_TM",GEOGCS["GCS_ITRF_2000",DATUM["D_ITRF_2000",SPHEROID["GRS_1980",6378137.0,298.257222101]],'
@@ -181,7 +181,7 @@ def test_the_real_level_one_sheets(data):
     for reference in ("cover.gpkg", sheets[1]):
         results = run("assess", INPUT=sheets[1], REFERENCE=reference, METRICS="metrics.gpkg")
         assert results["OVERALL_ACCURACY"] == 1
-        assert metric("metrics.gpkg", "count")[None] == opened(sheets[1]).RasterXSize * 934
+        assert metric("metrics.gpkg", "count")[None] == describe(sheets[1]).grid.width * 934
 
 
 def test_the_code_table_equals_the_published_one(data):

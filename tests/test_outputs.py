@@ -125,6 +125,22 @@ def test_an_output_that_is_an_input_is_refused(ndvi):
     assert "share_1" not in records(blocks)[0]
 
 
+def test_a_mosaic_given_by_path_is_left_exactly_as_it_was(ndvi):
+    sheets = Path(mosaic("mosaic.vrt", [raster("sheet.tif", forest_scene()[0].astype(np.uint16))]))
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    run_command("classifyndvi", INPUT=sheets, RED_BAND=3, NIR_BAND=4, THRESHOLDS="0.1,0.5", OUTPUT="out/map.tif")
+    assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
+
+
+def test_wrong_parameters_are_named(ndvi):
+    refused("INPUT cannot be 'absent.tif'", "classifyndvi", **ndvi | {"INPUT": "absent.tif"})
+    refused("INPUT is needed", "classifyndvi", THRESHOLDS="0.1,0.5", OUTPUT="map.tif")
+    refused("one of auto, cuda, cpu", "segment", INPUT="image.tif", DEVICE="gpu", OUTPUT="map.tif")
+    polygons = vector("blocks.gpkg", [cells(0, 0, 1, 1)])
+    refused("Cannot open .*blocks.gpkg as a raster", "classifyndvi", **ndvi | {"INPUT": polygons})
+    refused("must be rasters", "comparemaps", MAPS=["image.tif", polygons], REFERENCE=polygons)
+
+
 def test_a_locked_output_is_a_clear_error(ndvi, monkeypatch):
     run("classifyndvi", **ndvi)
     replace = os.replace

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -244,17 +243,14 @@ def test_a_killed_run_keeps_the_old_map_and_resumes(scene):
 
 
 def test_a_worker_that_dies_is_a_clear_error(scene):
-    log = Log()
-    log.progressChanged.connect(
-        lambda percent: (
-            percent > 5
-            and [
-                child.send_signal(signal.SIGKILL)
-                for child in psutil.Process().children()
-                if "inference.worker" in child.cmdline()
-            ]
-        )
-    )
+    log, others = Log(), set(psutil.Process().children())
+
+    def kill_the_worker(percent):
+        for child in set(psutil.Process().children()) - others if percent > 5 else ():
+            others.add(child)
+            child.kill()
+
+    log.progressChanged.connect(kill_the_worker)
     refused(
         "ONNX Runtime process stopped unexpectedly",
         "segment",

@@ -37,6 +37,11 @@ def gdal_errors(doing: str) -> Iterator[None]:
             raise LandsightError(f"Cannot {doing}: {error}") from None
 
 
+def is_raster_file(path: str) -> bool:
+    with gdal_errors(f"read {path}"):
+        return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
+
+
 def open_raster(path: str) -> gdal.Dataset:
     with gdal_errors(f"open {path} as a raster"):
         dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)

@@ -9,7 +9,7 @@ AUGMENTATIONS = ("light", "strong", "channels")
 IMAGENET_WEIGHTS = {"compact": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
 STRIDES = {"compact": 8, "resnet50": 16}
 # Context, in pixels, beyond which a trained network's answer no longer changes in practice.
-HALOS = {"compact": 48, "resnet50": 128}
+HALOS = {"compact": 64, "resnet50": 128}
 MAX_STEPS = 100_000
 UNLABELLED = 255
 MAX_CLASSES = 254
