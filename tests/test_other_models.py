@@ -43,7 +43,9 @@ def inner(classes):
 def test_every_kind_gives_the_same_map(kind):
     image = np.tile(IMAGE, (1, 2, 1)) if kind.get("output") == "hungry" else IMAGE
     tile = None if kind.get("output") == "hungry" else 64
-    assert np.mean(inner(segment(model("m.onnx", **kind), image, TILE_SIZE=tile) == expected_labels(image))) > 0.999
+    same = segment(model("m.onnx", **kind), image, TILE_SIZE=tile) == expected_labels(image)
+    is_free = "metadata" not in kind and "h" in kind.get("shape", "h")
+    assert np.mean(same if is_free else inner(same)) > 0.999
     assert opened("map.tif").GetRasterBand(1).GetDefaultRAT().GetRowCount() == 3
 
 
@@ -166,6 +168,19 @@ def test_a_variant_that_fails_the_check_is_not_written_and_a_stale_one_goes():
     assert not Path("fast.int8.onnx").exists()
     assert onnx.load("fast.onnx").graph == onnx.load("m.onnx").graph
     refused("also an input", "optimisemodel", MODEL="m.onnx", INPUT="image.tif", OUTPUT="m.onnx")
+
+
+def test_format_one_opens():
+    """As the first release wrote it. Users keep such models, so this text must never change."""
+    entry = (
+        '{"format": 1, "bands": ["red", ""], "pixel_size": 30.0, "classes": [{"value": 0, "name": "Bare", '
+        '"colour": "#102030"}], "stretch": {"low": [1.0, 2.0], "high": [3.0, 4.0], "white": 4.0, "from_bytes": false}, '
+        '"scale": null, "mean": [], "std": [], "threshold": 0.5, "tile": null, "overlap": 0.0, "halo": 64, '
+        '"architecture": "compact", "detail": true, "stride": 8}'
+    )
+    found = read_description({"landsight": entry}, "m")
+    assert (found.bands, found.pixel_size, found.classes[0].colour) == (("red", ""), 30, "#102030")
+    assert (found.stretch.high, found.halo, found.architecture, found.detail, found.stride) == ((3, 4), 64, "compact", True, 8)
 
 
 def test_our_metadata_round_trips_and_deepness_keys_say_the_same():

@@ -39,7 +39,7 @@ HAS_CUDA = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
 
 @pytest.fixture(scope="module")
 def scene():
-    return forest(384, 448)[0]
+    return forest(384, 448)[0][:, :381, :443]
 
 
 @pytest.fixture(scope="module")

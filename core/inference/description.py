@@ -42,7 +42,7 @@ class Description:
     # Set by train:
     architecture: str = ""
     detail: bool = False
-    stride: int = 32
+    stride: int = 64
 
     def to_metadata(self) -> dict[str, str]:
         ours = asdict(self) | {"classes": [asdict(entry) for entry in self.classes.values()]}

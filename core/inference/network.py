@@ -66,20 +66,34 @@ class Network:
         intake = read_intake([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
         tile = self.description.tile
         self.intake = replace(intake, height=intake.height or tile, width=intake.width or tile)
-        # Some graphs declare free sizes and take one only; and a missing cuDNN shows at the first run, not before.
-        self._probe_size = self.intake.height or 64, self.intake.width or 96
+        size = self.intake.height or 128, self.intake.width or 192
         try:
-            probe = self._graph_input(np.zeros((intake.batch, *self._probe_size, intake.channels), np.float32))
-            names = [node.name for node in self.session.get_outputs()]
-            outputs = dict(zip(names, self.session.run(None, {intake.name: probe}), strict=True))
+            outputs = self._probe(size)
         except Exception as error:
+            # A missing cuDNN shows at the first run, not before.
             if self.device == "cuda":
                 raise CudaUnavailable(f"the first run on CUDA failed ({str(error)[:400]})") from None
             raise LandsightError(
-                f"The model fails on a tile of {self._probe_size[0]} x {self._probe_size[1]} pixels. If it takes one "
-                f"size only, export it with that size fixed. ONNX Runtime says: {error}"
+                f"The model fails on a tile of {size[0]} x {size[1]} pixels. If it takes one size only, "
+                f"export it with that size fixed. ONNX Runtime says: {error}"
             ) from None
-        self.answer = choose_answer(outputs, self.intake, self._probe_size)
+        self.answer = choose_answer(outputs, self.intake, size)
+        self._multiple = 1 if self.description.architecture or self._takes_any_size() else self.description.stride
+
+    def _probe(self, size: tuple[int, int]) -> dict[str, np.ndarray]:
+        zeros = self._graph_input(np.zeros((self.intake.batch, *size, self.intake.channels), np.float32))
+        names = [node.name for node in self.session.get_outputs()]
+        return dict(zip(names, self.session.run(None, {self.intake.name: zeros}), strict=True))
+
+    def _takes_any_size(self) -> bool:
+        """Then tiles need no padding, and the image's edges come out as in one untiled run."""
+        if self.intake.height and self.intake.width:
+            return False
+        size = self.intake.height or 67, self.intake.width or 93
+        try:
+            return choose_answer(self._probe(size), self.intake, size) == self.answer and self.answer.shrink == 1
+        except Exception:  # U-Nets fail where their halves do not fit together.
+            return False
 
     def configure(self, feed: Feed, samples: Sequence[np.ndarray]) -> None:
         """`samples` are (rows, columns, channels) chips of the imagery."""
@@ -203,7 +217,7 @@ class Network:
         size, batches = self.intake.batch, []
         for group in (tiles[start : start + size] for start in range(0, len(tiles), size)):
             height, width = (
-                fixed or round_up(max(tile.shape[axis] for tile in group), self.description.stride)
+                fixed or round_up(max(tile.shape[axis] for tile in group), self._multiple)
                 for axis, fixed in enumerate((self.intake.height, self.intake.width))
             )
             padded = [_mirrored(tile, height, width) for tile in group]

@@ -76,6 +76,7 @@ class Predictor:
         bands = choose_bands(raster, self._settings.bands, description.bands, channels)
         progress.info(f"Image bands, in the model's order: {', '.join(map(str, bands))}.")
         remedy = "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
+        remedy += "" if description.architecture else " To run it anyway, set PIXEL_SIZE."
         require_fine_enough(raster, description.pixel_size, remedy)
         grid = grid_at(raster, description.pixel_size)
         if description.pixel_size and pixel_size(raster.grid) is None:

@@ -17,8 +17,9 @@ def _block(inputs: int, outputs: int, size: int = 1, rate: int = 1) -> nn.Sequen
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _resize(source: Tensor, like: Tensor) -> Tensor:
-    return functional.interpolate(source, size=like.shape[2:], mode="bilinear", align_corners=False)
+def _enlarge(source: Tensor, factor: int, like: Tensor) -> Tensor:
+    """By a whole factor, then cropped. Resizing to fit would shift the answer unless the size were a multiple."""
+    return functional.interpolate(source, scale_factor=factor, mode="bilinear")[:, :, : like.shape[2], : like.shape[3]]
 
 
 class AtrousPyramid(nn.Module):
@@ -71,8 +72,8 @@ class DeepLab(nn.Module):
         stages = self.backbone(pixels)
         features = self.pyramid(stages[-1])
         if self.decoder is not None:
-            features = self.decoder(torch.cat([_resize(features, stages[0]), self.skip(stages[0])], 1))
-        logits = _resize(self.classifier(features), pixels)
+            features = self.decoder(torch.cat([_enlarge(features, 2, stages[0]), self.skip(stages[0])], 1))
+        logits = _enlarge(self.classifier(features), 4 if self.decoder is not None else 16, pixels)
         if self.detail is not None:
             logits = logits + self.detail_classifier(self.detail(pixels))
         return logits

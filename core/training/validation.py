@@ -27,8 +27,7 @@ def predict(
         patch = patches[piece.patch]
         top, left = (max(span.start - CONTEXT, 0) for span in (piece.rows, piece.columns))
         context = patch.pixels[top : piece.rows.stop + CONTEXT, left : piece.columns.stop + CONTEXT]
-        context = np.pad(context, [(0, -size % 16) for size in context.shape[:2]] + [(0, 0)], "symmetric")
-        logits = network(torch.from_numpy(context)[None].to(network.mean.device).permute(0, 3, 1, 2) / 255)
+        logits = network(torch.from_numpy(context.copy())[None].to(network.mean.device).permute(0, 3, 1, 2) / 255)
         inner = logits[
             0, :, piece.rows.start - top : piece.rows.stop - top, piece.columns.start - left : piece.columns.stop - left
         ]
