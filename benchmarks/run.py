@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -247,7 +248,10 @@ def main() -> None:
     known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
     if unknown := set(names) - known.keys():
         sys.exit(f"There is no benchmark {', '.join(unknown)}. There are: {', '.join(known)}.")
-    OUT.mkdir(parents=True, exist_ok=True)
+    # Emptied first, or a run that was interrupted earlier would resume, and seem fast.
+    shutil.rmtree(OUT, ignore_errors=True)
+    OUT.mkdir(parents=True)
+    os.environ["LANDSIGHT_HOME"] = str(OUT / "home")
     print(f"qgis_process starts in {idle().seconds:.2f} s and {idle().megabytes:.0f} MB, which are taken off its runs.")
     for name in names or known:
         try:

@@ -180,7 +180,13 @@ def test_format_one_opens():
     )
     found = read_description({"landsight": entry}, "m")
     assert (found.bands, found.pixel_size, found.classes[0].colour) == (("red", ""), 30, "#102030")
-    assert (found.stretch.high, found.halo, found.architecture, found.detail, found.stride) == ((3, 4), 64, "compact", True, 8)
+    assert (found.stretch.high, found.halo, found.architecture, found.detail, found.stride) == (
+        (3, 4),
+        64,
+        "compact",
+        True,
+        8,
+    )
 
 
 def test_our_metadata_round_trips_and_deepness_keys_say_the_same():

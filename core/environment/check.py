@@ -15,7 +15,7 @@ from ..errors import Cancelled, LandsightError
 from ..language import tr
 from ..package import version
 from ..progress import SILENT, Progress
-from ..rasters.engine import cores
+from ..rasters.engine import cores, run_tasks
 from ..service import Service
 from ..subprocesses import Message
 from .imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
@@ -90,9 +90,11 @@ def check(host: Sequence[Finding] = (), progress: Progress = SILENT) -> tuple[li
     ]
     cures = dict.fromkeys((*BASE_PACKAGES, *RUNTIME_PACKAGES), install) | dict.fromkeys(TRAINING_PACKAGES, training)
     cures["onnxruntime"] += " " + by_hand
-    for index, (package, cure) in enumerate(cures.items()):
-        findings.append(check_package(package, cure, None, progress))
-        progress.report((index + 1) / (len(cures) + 1))
+    quiet = Progress(is_cancelled=progress.is_cancelled)
+    checked = run_tasks(
+        lambda package: check_package(package, cures[package], None, quiet), cures, progress.part(0, 0.9)
+    )
+    findings += [finding for _, finding in checked]
     answer, subject = probe("inference", None, progress), tr("Test inference")
     if "problem" in answer:
         return [*findings, Finding(subject, answer["problem"], install)], "none"
