@@ -49,7 +49,7 @@ def raster(
             edit(dataset)
         for number, layer in enumerate(values, 1):
             band = dataset.GetRasterBand(number)
-            band.WriteArray(layer)
+            band.WriteArray(np.ascontiguousarray(layer))
             if nodata is not None:
                 band.SetNoDataValue(nodata)
             if names:

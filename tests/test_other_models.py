@@ -108,7 +108,7 @@ def test_deepness_metadata_and_parameters_scale_alike():
         ({"shape": ("n", "c", "h", "w")}, "ambiguous"),
         ({"shape": (1, 3, 3, 3)}, "ambiguous"),
         ({"output": "cropped", "shape": (1, 3, 64, 64)}, r"64 x 64.*\[1, 3, 56, 56\]"),
-        ({"output": "boxes"}, r"\[1, 3072, 6\]"),
+        ({"output": "boxes"}, r"\[1, 12288, 6\]"),
         ({"ir_version": 99}, "newer ONNX Runtime"),
         ({"metadata": {"model_type": "Detector"}}, "detector"),
         ({"metadata": {"landsight": {"format": 2}}}, "format 2.*Update Landsight"),

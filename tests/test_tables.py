@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from osgeo import ogr
+from osgeo import gdal, ogr
 from support import text_file
 
 from landsight.core.blocks.dissimilarity import read_dissimilarities
@@ -29,7 +29,7 @@ def joined(rows, mark=",", end="\n"):
 
 
 def workbook(name, rows):
-    with ogr.ExceptionMgr():
+    with gdal.ExceptionMgr(), ogr.ExceptionMgr():
         dataset = ogr.GetDriverByName(name.split(".")[1].upper()).CreateDataSource(name)
         for title, content in (
             ("Notes", [["About this table", "", "", ""]]),
