@@ -188,7 +188,8 @@ class Destinations:
         from ..core.rasters.vectors import VectorFile, store_style
 
         options = QgsVectorFileWriter.SaveVectorOptions()
-        options.driverName = QgsVectorFileWriter.driverForExtension(draft.suffix)
+        is_dbf = draft.suffix.lower() == ".dbf"  # which QGIS would take for a shapefile, and rename
+        options.driverName = "DBF file" if is_dbf else QgsVectorFileWriter.driverForExtension(draft.suffix)
         if not options.driverName:
             raise LandsightError(f"No vector format ends in '{draft.suffix}'. Use .gpkg, .shp or .csv.")
         options.layerName, options.fileEncoding = layer_name, "UTF-8"

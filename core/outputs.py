@@ -59,7 +59,7 @@ class Outputs:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             _remove_abandoned_drafts(target)
-            folder = Path(tempfile.mkdtemp(".partial", f".{target.name[:40]}.", target.parent))
+            folder = Path(tempfile.mkdtemp(".partial", _draft_prefix(target), target.parent))
         except OSError as error:
             raise LandsightError(f"Cannot write in {target.parent}: {error.strerror}. Pick another folder.") from None
         self._folders[target] = folder
@@ -99,6 +99,11 @@ class Outputs:
             ) from None
 
 
+def _draft_prefix(target: Path) -> str:
+    """Without the suffix's dot: GDAL takes a folder with .xlsx or .ods in its name for the archive itself."""
+    return f".{target.name[:40].replace('.', '-')}-"
+
+
 def _identity(path: Path) -> tuple[int, int] | None:
     """The same for every link to a file, and for every spelling of its name."""
     try:
@@ -109,7 +114,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _remove_abandoned_drafts(target: Path) -> None:
-    for folder in target.parent.glob(f".{glob.escape(target.name[:40])}.*.partial"):
+    for folder in target.parent.glob(f"{glob.escape(_draft_prefix(target))}*.partial"):
         touched = max(path.stat().st_mtime for path in [folder, *folder.iterdir()])
         if time.time() - touched > ABANDONED_AFTER_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)

@@ -132,6 +132,13 @@ def test_a_mosaic_given_by_path_is_left_exactly_as_it_was(ndvi):
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
+@pytest.mark.parametrize("suffix", ["xlsx", "ods", "csv", "dbf"])
+def test_tables_can_be_saved_in_each_usual_format(suffix):
+    mapped = raster("map.tif", [[1, 1, 2]])
+    run("assess", INPUT=mapped, REFERENCE=mapped, MATRIX=f"matrix.{suffix}")
+    assert float(records(f"matrix.{suffix}")[0]["ref_1"]) == 2
+
+
 def test_wrong_parameters_are_named(ndvi):
     refused("INPUT cannot be 'absent.tif'", "classifyndvi", **ndvi | {"INPUT": "absent.tif"})
     refused("INPUT is needed", "classifyndvi", THRESHOLDS="0.1,0.5", OUTPUT="map.tif")

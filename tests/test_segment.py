@@ -164,6 +164,12 @@ def test_nan_is_nodata_and_does_not_spread(scene, untiled):
     assert agreement(classes, untiled) > 0.995
 
 
+def test_an_image_of_only_nodata_gives_an_empty_map_and_a_warning(scene):
+    results = run("segment", INPUT=image(scene * 0, nodata=0), OUTPUT="map.tif")
+    assert "WARNING image has no valid pixels" in results["log"]
+    assert not pixels("map.tif").any()
+
+
 def test_a_mask_limits_the_map(scene, untiled):
     path, inside = image(scene), np.zeros(scene.shape[1:], bool)
     inside[50:150, 100:300] = True

@@ -22,6 +22,10 @@ MAX_COARSENESS = 2.0
 _RANGE_CHIPS, _RANGE_CHIP = 64, 128
 
 
+class NoValidPixels(LandsightError):
+    pass
+
+
 def choose_bands(raster: Raster, given: Sequence[int], wanted: Sequence[str], channels: int) -> tuple[int, ...]:
     """The image's band for each of a model's channels. `wanted` names them, if the model says."""
     needs = f"{channels} band{'s' * (channels > 1)}" + (f" ({', '.join(wanted)})" if wanted and all(wanted) else "")
@@ -212,7 +216,7 @@ class Imagery:
             if len(found) == count:
                 break
         if not found:
-            raise LandsightError(
+            raise NoValidPixels(
                 f"{self.raster.name} has no valid pixels to work on. Check its nodata value and any MASK."
             )
         values = [

@@ -17,7 +17,7 @@ from ..rasters.ground import pixel_size
 from ..rasters.raster import Raster
 from ..service import Service
 from .description import Description, read_description
-from .imagery import Imagery, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
+from .imagery import Imagery, NoValidPixels, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
 from .signature import Answer, Feed, Intake
 
 SAMPLE_SIDE = 192
@@ -102,7 +102,12 @@ class Predictor:
     def configure(self, imagery: Imagery, progress: Progress = SILENT, area: Window | None = None) -> Imagery:
         """Settles what the output means and which variant runs. Returns the imagery with its nodata fill set."""
         count = int(np.clip(imagery.grid.height * imagery.grid.width // SAMPLE_SIDE**2 // 8, 4, MAX_SAMPLES))
-        samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, area)
+        try:
+            samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, area)
+        except NoValidPixels as error:
+            # An empty sheet in a batch gets an empty map, as from NDVI.
+            progress.warn(str(error))
+            samples, fill = [np.zeros((SAMPLE_SIDE, SAMPLE_SIDE, self.intake.channels), imagery.dtype)], ()
         feed = asdict(feed_for(self.description, self.intake, imagery.dtype))
         reply, _ = self.service.call("configure", samples, progress, feed=feed, fast=self._settings.fast)
         self.answer, self.halo = Answer(**reply["answer"]), reply["halo"]
