@@ -120,6 +120,17 @@ def test_references_in_other_systems(crs):
     assert np.sum(matrix()) == 800
 
 
+@pytest.mark.parametrize("most_pixels", [1 << 24, 500])
+def test_a_reference_in_another_system_is_read_as_gdalwarp_would(monkeypatch, most_pixels):
+    monkeypatch.setattr("landsight.core.rasters.lookup._MOST_SOURCE_PIXELS", most_pixels)
+    classes = patchy(np.random.default_rng(0), (300, 300), [0, 1, 2, 3], 2)
+    truth = raster("truth.tif", classes, crs="EPSG:4326", transform=(127, 3e-4, 0, 37, 0, -2e-4), nodata=0)
+    with gdal.ExceptionMgr():
+        gdal.Warp("map.tif", truth, dstSRS="EPSG:32652", xRes=17, yRes=17, errorThreshold=0).Close()
+    assert assess("map.tif", truth)["OVERALL_ACCURACY"] > 0.9995
+    assert np.sum(matrix()) == pytest.approx((pixels("map.tif") > 0).sum(), rel=1e-3)
+
+
 def test_shifted_coarser_and_rotated_grids_are_looked_up_by_place():
     mapped = raster("map.tif", HALVES)
     assess(mapped, raster("shifted.tif", [[2, 2, 7]], transform=(LEFT + 2, 1, 0, TOP - 1, 0, -1)))

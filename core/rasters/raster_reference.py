@@ -8,7 +8,6 @@ from itertools import islice
 
 import numpy as np
 import shapely
-from osgeo import gdal
 
 from .. import egis
 from ..classmap import MAX_CODES, ClassMap, Code, as_code
@@ -18,9 +17,9 @@ from ..progress import SILENT, Progress
 from .engine import run_tasks
 from .grid import TILE, Grid, Window, split, spread, window_shape
 from .ground import require_comparable, same_crs, transform_bounds
+from .lookup import lattice_of, look_up
 from .pieces import NoOverlap, Piece, Recoded, distinct, too_many_values
-from .raster import Cells, Raster, combined, gdal_type, value_masks
-from .session import gdal_errors
+from .raster import Cells, Raster
 
 _GLANCE_WINDOWS = 24
 
@@ -40,7 +39,7 @@ class RasterReference:
         """With `glance`, from a few windows only: enough to plan a pass that then sees them all."""
         windows = list(islice(spread(self.area, 256), _GLANCE_WINDOWS)) if glance else self._windows()
         found: set[Code] = set()
-        for _, codes in run_tasks(self._codes_in, windows, progress):
+        for _, codes in run_tasks(_codes_in, self.pieces(windows, ClassMap()), progress, count=len(windows)):
             found |= codes
             if len(found) > MAX_CODES:
                 raise too_many_values(self.raster.name, MAX_CODES)
@@ -55,48 +54,19 @@ class RasterReference:
         level = 1 if egis.is_level_one_palette(self.raster.legend) else 2 if level_two else None
         return Codes(frozenset(values), self.raster.legend if self.code_factor == 1 else {}, level, self.raster.is_ours)
 
-    def _codes_in(self, window: Window) -> set[Code]:
-        piece = _RasterPiece(self, window, ClassMap())
-        cells = piece.cells()
-        values = cells.values.ravel() if cells.valid is None else cells.values[cells.valid]
-        # The first of each run is enough, and far fewer.
-        return piece.recode(np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])).codes
-
     def pieces(self, windows: Sequence[Window], class_map: ClassMap) -> Iterator[Piece]:
-        return (_RasterPiece(self, window, class_map) for window in windows)
+        for window in windows:
+            needed = self.offset is None and window.intersection(self.area)
+            yield _RasterPiece(
+                self, window, class_map, lattice_of(window, self.grid, self.raster.grid) if needed else None
+            )
 
-    def read(self, window: Window) -> Cells:
-        if self.offset is None:
-            return self._warped(window)
-        wanted = replace(window, top=window.top + self.offset[0], left=window.left + self.offset[1])
-        inside = wanted.intersection(self.raster.grid.whole)
-        if inside == wanted:
-            cells = self.raster.read(wanted)
-            return Cells(cells.values[0], cells.valid)
-        values, valid = np.zeros(window.shape, self.raster.dtype([1])), np.zeros(window.shape, bool)
-        if inside is not None:
-            cells = self.raster.read(inside)
-            values[inside.within(wanted)] = cells.values[0]
-            valid[inside.within(wanted)] = True if cells.valid is None else cells.valid
-        return Cells(values, valid)
 
-    def _warped(self, window: Window) -> Cells:
-        layers = np.zeros((2, *window.shape), self.raster.dtype([1]))
-        if window.intersection(self.area) is None:
-            return Cells(layers[0], np.zeros(window.shape, bool))
-        with gdal_errors(f"bring {self.raster.path} onto the map's grid"):
-            target = gdal.GetDriverByName("MEM").Create("", window.width, window.height, 2, gdal_type(layers.dtype))
-            target.SetGeoTransform(self.grid.cut(window).transform)
-            target.SetProjection(self.grid.crs)
-            target.GetRasterBand(2).SetColorInterpretation(gdal.GCI_AlphaBand)
-            source = self.raster.dataset()
-            options = ["-r", "near", "-ovr", "NONE", "-et", "0.001", "-srcband", "1", "-dstalpha"]
-            options += ["-s_srs", self.raster.grid.crs] if self.grid.crs else []
-            options += ["-srcnodata", "None"] if self.raster.bands[0].nodata is None else []
-            gdal.Warp(target, source, options=[*options, "-wo", "DST_ALPHA_MAX=1"])
-            source.FlushCache()
-            target.ReadRaster(buf_obj=layers)
-        return Cells(layers[0], combined([layers[1] > 0, *value_masks(self.raster.bands[0], layers[0])]))
+def _codes_in(piece: Piece) -> set[Code]:
+    cells = piece.cells()
+    values = cells.values.ravel() if cells.valid is None else cells.values[cells.valid]
+    # The first of each run is enough, and far fewer.
+    return piece.recode(np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])).codes
 
 
 @dataclass(frozen=True)
@@ -104,9 +74,23 @@ class _RasterPiece:
     reference: RasterReference
     window: Window
     class_map: ClassMap
+    lattice: np.ndarray | None  # where the two grids do not share their pixels
 
     def cells(self) -> Cells:
-        return self.reference.read(self.window)
+        raster, window, offset = self.reference.raster, self.window, self.reference.offset
+        if self.lattice is not None:
+            return look_up(raster, self.lattice, window)
+        wanted = replace(window, top=window.top + offset[0], left=window.left + offset[1]) if offset else window
+        inside = wanted.intersection(raster.grid.whole) if offset else None
+        if inside == wanted:
+            cells = raster.read(wanted)
+            return Cells(cells.values[0], cells.valid)
+        values, valid = np.zeros(window.shape, raster.dtype([1])), np.zeros(window.shape, bool)
+        if inside is not None:
+            cells = raster.read(inside)
+            values[inside.within(wanted)] = cells.values[0]
+            valid[inside.within(wanted)] = True if cells.valid is None else cells.valid
+        return Cells(values, valid)
 
     def recode(self, values: np.ndarray) -> Recoded:
         found, index = distinct(values, self.reference.raster.name)

@@ -42,9 +42,13 @@ def is_raster_file(path: str) -> bool:
         return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
 
 
-def open_raster(path: str) -> gdal.Dataset:
+def _open_pixels(path: str) -> gdal.Dataset:
     with gdal_errors(f"open {path} as a raster"):
-        dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+        return gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+
+
+def open_raster(path: str) -> gdal.Dataset:
+    dataset = _open_pixels(path)
     # The first look at the CRS parses any XML sidecar. EGIS's give an error that is not even valid UTF-8.
     with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         dataset.GetProjection()
@@ -53,10 +57,10 @@ def open_raster(path: str) -> gdal.Dataset:
 
 
 def shared_handle(path: str, token: str) -> gdal.Dataset:
-    """This thread's dataset. It closes when the thread ends, or at `close_handles`."""
+    """This thread's dataset, for its pixels only. It closes when the thread ends, or at `close_handles`."""
     datasets = _handles.datasets
     if token not in datasets:
-        datasets[token] = open_raster(path)
+        datasets[token] = _open_pixels(path)
         if len(datasets) > MAX_OPEN:
             datasets.popitem(last=False)
     datasets.move_to_end(token)

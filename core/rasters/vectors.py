@@ -16,7 +16,7 @@ from .grid import Bounds
 from .ground import same_crs, transform_bounds, transform_points
 from .raster import Raster
 from .raster_reference import lay_raster
-from .session import gdal_errors
+from .session import gdal_errors, open_raster
 
 MAX_REGIONS = 2_000_000
 _KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
@@ -114,12 +114,13 @@ class Regions(Features):
             if (covering := grid.covering(rectangle)) is None:
                 return
             area = covering
+        source = open_raster(raster.path)
         self.laid.codes(Progress(is_cancelled=progress.is_cancelled))  # refuses images and fractions
         with gdal_errors(f"trace the regions of {raster.path}"):
             options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
             mask = ["-mask", "mask,1"] if raster.bands[0].nodata is None else []
             # In pixel coordinates: the grid then places the corners, rotated or not.
-            view = gdal.Translate("", raster.dataset(), options=options + mask)
+            view = gdal.Translate("", source, options=options + mask)
             view.SetGeoTransform((area.left, 1, 0, area.top, 0, 1))
             store = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory").Create(
                 "", 0, 0, 0, 0

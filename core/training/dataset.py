@@ -188,17 +188,19 @@ def _write(scenes: list[_Scene], classes: list[int], folder: Path, progress: Pro
     plans = [(scene, _windows(scene)) for scene in scenes]
     frame, writer = scenes[0].imagery, PatchWriter(folder)
     counts, size = np.zeros(UNLABELLED + 1, np.int64), 0
-    cut = partial(_patch, np.array(classes), frame.grid)
+    cut = partial(_patch, np.array(classes))
     for scene in scenes:
         require_comparable(scene.imagery.grid.crs, scene.imagery.raster.name, frame.grid.crs, frame.raster.name)
-    for _, patch in run_tasks(cut, _tasks(plans), progress, count=sum(len(windows) for _, windows in plans)):
+    for (imagery, _, _), patch in run_tasks(
+        cut, _tasks(plans), progress, count=sum(len(windows) for _, windows in plans)
+    ):
         if patch is not None:
             size += patch.pixels.size + patch.labels.size
             if size > MAX_PATCH_BYTES:
                 raise LandsightError(
                     f"The labelled imagery is over the limit of {MAX_PATCH_BYTES // 10**9} GB. Use part of it."
                 )
-            writer.add(patch)
+            writer.add(_in_frame(patch, imagery.grid, frame.grid))
             counts += np.bincount(patch.labels.ravel(), minlength=len(counts))
     writer.finish()
     return counts[: len(classes)]
@@ -217,7 +219,7 @@ def _tasks(plans: list[tuple[_Scene, list[Window]]]) -> Iterator[tuple[Imagery, 
             yield scene.imagery, window, layers
 
 
-def _patch(classes: np.ndarray, frame: Grid, task: tuple[Imagery, Window, list[Piece]]) -> Patch | None:
+def _patch(classes: np.ndarray, task: tuple[Imagery, Window, list[Piece]]) -> Patch | None:
     imagery, window, pieces = task
     labels, disputed = np.full(window.shape, UNLABELLED, np.uint8), np.zeros(window.shape, bool)
     for piece in pieces:
@@ -236,8 +238,11 @@ def _patch(classes: np.ndarray, frame: Grid, task: tuple[Imagery, Window, list[P
     if not len(rows):
         return None
     kept = tuple(slice(max(found[0] - _CONTEXT, 0), found[-1] + _CONTEXT) for found in (rows, columns))
-    corner = np.column_stack(
-        imagery.grid.to_world(*np.array([[window.left + kept[1].start], [window.top + kept[0].start]]))
-    )
-    column, row = frame.to_pixels(*np.nan_to_num(transform_points(corner, imagery.grid.crs, frame.crs)[0], posinf=0))
-    return Patch(read[0][kept], labels[kept], (round(float(row)), round(float(column))))
+    return Patch(read[0][kept], labels[kept], (window.top + int(kept[0].start), window.left + int(kept[1].start)))
+
+
+def _in_frame(patch: Patch, grid: Grid, frame: Grid) -> Patch:
+    """With its origin moved from its image's grid to the one that all images share."""
+    corner = np.column_stack(grid.to_world(np.array(patch.origin[1:]), np.array(patch.origin[:1])))
+    column, row = frame.to_pixels(*np.nan_to_num(transform_points(corner, grid.crs, frame.crs)[0], posinf=0))
+    return replace(patch, origin=(round(float(row)), round(float(column))))
