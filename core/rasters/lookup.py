@@ -1,6 +1,6 @@
 """Reads a raster at the pixel centres of another grid, by nearest neighbour.
 
-Not with gdal.Warp: coordinate transformations made in threads that then end corrupt PROJ's memory (seen with GDAL 3.10).
+Not with gdal.Warp: transformations made in threads that then end corrupt PROJ's memory (seen with GDAL 3.10).
 So the calling thread transforms a lattice of points, and the window's thread only interpolates between them.
 """
 
