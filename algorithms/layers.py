@@ -206,11 +206,8 @@ def _take_item(
     if kind == "multilayer":
         found = algorithm.parameterAsLayerList({name: [item]}, name, context) or [None]
     else:
-        found = [
-            (algorithm.parameterAsRasterLayer if kind == "raster" else algorithm.parameterAsLayer)(
-                {name: item}, name, context
-            )
-        ]
+        load = algorithm.parameterAsRasterLayer if kind == "raster" else algorithm.parameterAsLayer
+        found = [load({name: item}, name, context)]
     return [_take(layer, name, item, context) for layer in found]
 
 

@@ -21,6 +21,7 @@ from ..core.rasters.raster import Raster
 from ..core.rasters.session import close_handles
 from ..core.tables import parse_number
 from .destinations import Destinations
+from .form import flattened
 from .layers import LayerFeatures
 
 if TYPE_CHECKING:
@@ -119,7 +120,7 @@ class Run:
     def numbers(self, name: str) -> tuple[float, ...]:
         """From a list, or from text split at commas and spaces; at semicolons, if it has any, so that 0,2;0,5 works."""
         value = self._value(name)
-        items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        items = [] if value is None else flattened(value)
         texts = [str(item).strip("[]() ") for item in items]
         words = [word for text in texts for word in re.split(r"\s*;\s*" if ";" in text else r"[,\s]+", text) if word]
         numbers = tuple(number for word in words if (number := parse_number(word)) is not None)
@@ -136,7 +137,7 @@ class Run:
     def names(self, name: str, known: Sequence[str]) -> list[str]:
         """From a list, or from text split at semicolons or commas, unless it is itself one of the known names."""
         value = self._value(name)
-        items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+        items = [] if value is None else flattened(value)
         parts = (part for item in map(str, items) for part in ([item] if item in known else re.split("[;,]", item)))
         return list(dict.fromkeys(part if part in known else part.strip() for part in parts if part.strip()))
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from .errors import LandsightError
 from .language import tr
 from .legend import Entry, Legend, hex_colour
+from .progress import Progress
 from .tables import Row, folded, parse_number, read_tables
 
 Code = int | str
@@ -53,6 +54,11 @@ def listed(codes: Iterable[Code], most: int = 25) -> str:
     ordered = in_order(codes)
     more = f", … ({len(ordered)})" if len(ordered) > most else ""
     return ", ".join(str(code) for code in ordered[:most]) + more or "none"
+
+
+def warn_of_unmatched(codes: list[Code], progress: Progress, layer: str = "reference") -> None:
+    if codes:
+        progress.warn(f"These {layer} codes have no class and are left out: {listed(codes)}.")
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class Progress:
         self.on_fraction(fraction)
         self.check()
 
+    def quiet(self) -> Progress:
+        """For a step that can be cancelled, but reports nothing."""
+        return Progress(is_cancelled=self.is_cancelled)
+
     def part(self, start: float, end: float) -> Progress:
         """For a step that fills `start` to `end` of the whole."""
         return replace(self, on_fraction=lambda fraction: self.on_fraction(start + fraction * (end - start)))

@@ -128,9 +128,7 @@ class SheetMerger:
                 self._sheets[index] for index in np.flatnonzero(shapely.intersects(boxes[:number], boxes[number]))
             ]
             done = 0
-            for batch in sheet.features.batches(
-                [sheet.field], sheet.crs, None, Progress(is_cancelled=progress.is_cancelled)
-            ):
+            for batch in sheet.features.batches([sheet.field], sheet.crs, None, progress.quiet()):
                 # Before any costly step: a border sheet is filed under every province that it touches.
                 fresh = _unseen(batch.geometries, seen)
                 self._duplicates += int((~fresh).sum())
@@ -153,7 +151,7 @@ class SheetMerger:
         )
         if not len(near):
             return polygons
-        quiet = Progress(is_cancelled=progress.is_cancelled)
+        quiet = progress.quiet()
         found = other.features.read([], other.crs, tuple(shapely.total_bounds(polygons[near])), quiet).geometries
         taken = clean_polygons(found, Repairs())
         own, theirs = shapely.STRtree(taken).query(polygons[near])

@@ -22,6 +22,8 @@ from .environment.layout import package_folders, python_executable
 from .package import ROOT
 
 Message = dict[str, Any]
+# Keeps Windows from opening a console window for a child.
+NO_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
 def write_message(stream: IO[bytes], message: Message, arrays: Sequence[np.ndarray] = ()) -> None:
@@ -54,7 +56,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            creationflags=NO_CONSOLE,
             env=os.environ | {"PYTHONIOENCODING": "utf-8"},
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from .. import egis
-from ..classmap import LEFT_OUT, LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, Code, as_code, listed
+from ..classmap import LEFT_OUT, LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, Code, as_code, warn_of_unmatched
 from ..errors import LandsightError
 from ..features import Features
 from ..geometry import Repairs, clean_polygons, only_polygons
@@ -71,8 +71,7 @@ def score_objects(
     class_map = beside_map(true_codes, table, as_classes) if all(names) else ClassMap()
     if true_codes.values and map_codes.values:
         require_shared_class(true_codes, class_map, as_classes)
-    if unmatched := class_map.codes_giving(UNMATCHED, true_codes.values):
-        progress.warn(f"These reference codes have no class and are left out: {listed(unmatched)}.")
+    warn_of_unmatched(class_map.codes_giving(UNMATCHED, true_codes.values), progress)
     true_classes = np.array([class_map.class_of(code) for code in true_values], np.int64)
     unknown_ground = true_shapes[np.isin(true_classes, (LEFT_OUT, UNMATCHED))]
     mapped = _objects(map_shapes, np.array([own_map.class_of(code) for code in map_values], np.int64))

@@ -10,7 +10,7 @@ import shapely
 
 from .. import egis
 from ..accuracy.matrix import cross_table
-from ..classmap import LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, as_code, listed
+from ..classmap import LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, as_code, listed, warn_of_unmatched
 from ..errors import LandsightError
 from ..features import Features
 from ..geometry import Repairs, clean_polygons, in_threads, without_overlaps
@@ -53,8 +53,7 @@ def block_histograms(
         amounts, covered, class_map, codes = _from_raster(blocks, cover, table, progress)
     else:
         amounts, covered, class_map, codes = _from_polygons(blocks, cover, field, table, progress)
-    if unmatched := class_map.codes_giving(UNMATCHED, codes.values):
-        progress.warn(f"These cover codes have no class and are left out: {listed(unmatched)}.")
+    warn_of_unmatched(class_map.codes_giving(UNMATCHED, codes.values), progress, "cover")
     if not amounts:
         own = blocks.bounds and transform_bounds(blocks.bounds, blocks.crs, crs)
         raise LandsightError(
@@ -187,9 +186,7 @@ def _from_polygons(
     tree, tables, centres = shapely.STRtree(patches), [np.empty((0, len(present)))], [np.empty((0, 2))]
     for shapes in _cleaned(blocks, cover.crs, progress.part(0.4, 1)):
         own, other = tree.query(shapes, predicate="intersects")
-        areas = in_threads(
-            _shared_area, shapes[own], patches[other], progress=Progress(is_cancelled=progress.is_cancelled)
-        )
+        areas = in_threads(_shared_area, shapes[own], patches[other], progress=progress.quiet())
         tables.append(cross_table(own, index[other], (len(shapes), len(present)), areas))
         centres.append(shapely.bounds(shapes).reshape(-1, 2, 2).mean(1))
     areas, middle = np.concatenate(tables), np.concatenate(centres)

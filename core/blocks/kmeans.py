@@ -58,7 +58,7 @@ def cluster(
             f"CLUSTERS is {k}, but the number of distinct usable blocks is {distinct}. Ask "
             f"for at most {distinct} clusters."
         )
-    one_run = partial(_run, points, k, seed, centre == "median", Progress(is_cancelled=progress.is_cancelled))
+    one_run = partial(_run, points, k, seed, centre == "median", progress.quiet())
     return [run for _, run in run_tasks(one_run, range(runs), progress)]
 
 

@@ -17,7 +17,7 @@ from ..package import version
 from ..progress import SILENT, Progress
 from ..rasters.engine import cores, run_tasks
 from ..service import Service
-from ..subprocesses import Message
+from ..subprocesses import NO_CONSOLE, Message
 from .imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
 from .layout import home, python_executable
 
@@ -41,7 +41,7 @@ def nvidia_card() -> str:
             text=True,
             timeout=20,
             check=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            creationflags=NO_CONSOLE,
         )
     except (OSError, subprocess.SubprocessError):
         return ""
@@ -90,7 +90,7 @@ def check(host: Sequence[Finding] = (), progress: Progress = SILENT) -> tuple[li
     ]
     cures = dict.fromkeys((*BASE_PACKAGES, *RUNTIME_PACKAGES), install) | dict.fromkeys(TRAINING_PACKAGES, training)
     cures["onnxruntime"] += " " + by_hand
-    quiet = Progress(is_cancelled=progress.is_cancelled)
+    quiet = progress.quiet()
     checked = run_tasks(
         lambda package: check_package(package, cures[package], None, quiet), cures, progress.part(0, 0.9)
     )

@@ -16,6 +16,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
+from ..subprocesses import NO_CONSOLE
 from .check import check_package, nvidia_card, probe
 from .imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
 from .layout import group_folder, installed_folder, package_folders, python_executable
@@ -94,7 +95,7 @@ def _pip(arguments: list[str], progress: Progress) -> None:
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        creationflags=NO_CONSOLE,
     ) as process:
         lines: deque[str] = deque()
         reader = threading.Thread(target=lambda: any(map(lines.append, process.stdout or ())), daemon=True)

@@ -42,8 +42,6 @@ _EMPTY = 255  # in place of a channel
 class Outcome:
     device: str
     precision: str
-    resumed_windows: int
-    windows: int
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,7 @@ def segment(
             cluster.require_on_each_worker(_require_same_model, settings, digest)
             stack.callback(cluster.on_each_worker, _release, labeller.token)
         else:
-            _predictors[labeller.token] = predictor, Progress(is_cancelled=progress.is_cancelled)
+            _predictors[labeller.token] = predictor, progress.quiet()
             stack.callback(_release, labeller.token)
 
         windows = _windows(imagery, area, tile or DEFAULT_TILE[predictor.device], exact=tile is not None)
@@ -178,7 +176,7 @@ def segment(
             predictor, imagery, settings, zip(windows, chain(replayed(), computed()), strict=True), output, confidence
         )
     devices, precisions = zip(*(used or {(predictor.device, predictor.precision)}), strict=True)
-    return Outcome("+".join(sorted(set(devices))), "+".join(sorted(set(precisions))), resumed, len(windows))
+    return Outcome("+".join(sorted(set(devices))), "+".join(sorted(set(precisions))))
 
 
 def _windows(imagery: Imagery, area: Window, tile: int, exact: bool) -> list[Window]:

@@ -28,9 +28,9 @@ def lattice_of(window: Window, grid: Grid, source: Grid) -> np.ndarray:
 
 def look_up(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
     columns, rows = (_interpolated(_interpolated(plane.T, window.width).T, window.height) for plane in lattice)
-    valid = (rows >= 0) & (rows < raster.grid.height) & (columns >= 0) & (columns < raster.grid.width)
-    values = np.zeros(window.shape, raster.dtype([1]))
-    values[valid], valid[valid.copy()] = _gathered(raster, rows[valid].astype(np.intp), columns[valid].astype(np.intp))
+    inside = (rows >= 0) & (rows < raster.grid.height) & (columns >= 0) & (columns < raster.grid.width)
+    values, valid = np.zeros(window.shape, raster.dtype([1])), np.zeros(window.shape, bool)
+    values[inside], valid[inside] = _gathered(raster, rows[inside].astype(np.intp), columns[inside].astype(np.intp))
     return Cells(values, valid)
 
 

@@ -115,7 +115,7 @@ class Regions(Features):
                 return
             area = covering
         source = open_raster(raster.path)
-        self.laid.codes(Progress(is_cancelled=progress.is_cancelled))  # refuses images and fractions
+        self.laid.codes(progress.quiet())  # refuses images and fractions
         with gdal_errors(f"trace the regions of {raster.path}"):
             options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
             mask = ["-mask", "mask,1"] if raster.bands[0].nodata is None else []

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed
+from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..errors import LandsightError
 from ..features import Features
 from ..inference.description import Description, Stretch
@@ -127,9 +127,7 @@ def _lay_references(sources: Sources, size: float | None, progress: Progress) ->
         laid.append({})
         for index, source in enumerate(sources.references):
             try:
-                laid[-1][index] = open_reference(
-                    source, target, sources.field, Progress(is_cancelled=progress.is_cancelled)
-                )
+                laid[-1][index] = open_reference(source, target, sources.field, progress.quiet())
             except NoOverlap as error:
                 misses.append(error)
         progress.report((number + 1) / len(sources.images))
@@ -167,8 +165,7 @@ def _class_maps(
     unmatched = [
         code for level, codes in merged.items() for code in by_level[level].codes_giving(UNMATCHED, codes.values)
     ]
-    if unmatched:
-        progress.warn(f"These reference codes have no class and are left out: {listed(unmatched)}.")
+    warn_of_unmatched(unmatched, progress)
     return {index: by_level[codes.egis_level] for index, _, codes in seen}, classes, notes
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed
+from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..errors import LandsightError
 from ..legend import Legend, for_new_map
 from ..matching import for_learning
@@ -33,8 +33,7 @@ def fit_rule(
     class_map = for_learning(codes, table)
     for note in (*reference.notes, class_map.description):
         progress.info(note)
-    if unmatched := class_map.codes_giving(UNMATCHED, codes.values):
-        progress.warn(f"These reference codes have no class and are left out: {listed(unmatched)}.")
+    warn_of_unmatched(class_map.codes_giving(UNMATCHED, codes.values), progress)
     classes = sorted(class_map.classes_of(codes.values))
     if len(classes) > MAX_FITTED_CLASSES:
         raise LandsightError(
