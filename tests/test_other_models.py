@@ -201,15 +201,3 @@ def test_our_metadata_round_trips_and_deepness_keys_say_the_same():
         0.6,
         ["Deciduous", "Coniferous", "Other"],
     )
-
-
-@pytest.mark.parametrize("kernel", [1, 3])
-def test_rounded_weights_lie_on_the_quantisers_levels_and_their_errors_cancel(kernel):
-    from landsight.core.inference.variants import _rounded
-
-    weights = np.random.default_rng(0).normal(size=(8, 40, kernel, kernel)).astype(np.float32)
-    step = np.abs(weights).max((1, 2, 3), keepdims=True) / 64
-    levels = _rounded(weights) / step
-    assert np.allclose(levels, levels.round(), atol=1e-4) and np.allclose(np.abs(levels).max((1, 2, 3)), 64)
-    errors = levels - weights / step
-    assert np.abs(errors).max() < 1 and np.abs(errors.sum((2, 3) if kernel > 1 else 1)).max() <= 0.501

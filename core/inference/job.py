@@ -31,7 +31,7 @@ from ..resume import Journal, file_hash, file_stamps, work_folder
 from ..service import LANES
 from .imagery import Imagery
 from .predictor import ModelSettings, Predictor
-from .tiling import DEFAULT_TILE, round_up
+from .tiling import default_tile, round_up
 
 _MAX_NATIVE_SIDE = 4096
 _INSIDE = ClassMap({0: LOWEST_CLASS - 1}, others=1)
@@ -149,7 +149,8 @@ def segment(
             _predictors[labeller.token] = predictor, progress.quiet()
             stack.callback(_release, labeller.token)
 
-        windows = _windows(imagery, area, tile or DEFAULT_TILE[predictor.device], exact=tile is not None)
+        side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
+        windows = _windows(imagery, area, side, exact=tile is not None)
         state = [digest, settings, imagery, predictor.device, predictor.precision, bool(confidence), _mask_state(mask)]
         journal = stack.enter_context(Journal(work_folder(run_name, file_stamps(raster.files), windows, state)))
         used: set[tuple[str, str]] = set()

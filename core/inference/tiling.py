@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-# Pixels kept from a tile, per side. Larger wastes less on halos, and takes more memory.
-DEFAULT_TILE = {"cpu": 1280, "cuda": 4096}
-
 
 @dataclass(frozen=True)
 class Cut:
@@ -16,6 +13,13 @@ class Cut:
     @property
     def crop(self) -> slice:
         return slice(self.kept.start - self.seen.start, self.kept.stop - self.seen.start)
+
+
+def default_tile(device: str, halo: int, fast: bool) -> int:
+    """Pixels kept from a tile, per side. Larger wastes less on halos, and takes memory, of which INT8 needs less."""
+    if device == "cuda":
+        return 4096
+    return 2048 if fast and halo > 96 else 1280
 
 
 def round_up(size: float, multiple: int) -> int:

@@ -8,9 +8,8 @@ from __future__ import annotations
 import copy
 import json
 import logging
-import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper, version_converter
-from onnxruntime import quantization
 from onnxruntime.transformers import float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -27,12 +25,11 @@ from ..progress import Progress
 from ..resume import file_hash
 from .description import Description
 from .network import VARIANT_KEY, Network, variant_path
+from .quantising import int8_candidates
 from .sessions import open_session
 from .signature import cut_off
 
-_WEIGHT_LEVELS = 64  # either side of zero, with seven bits
 MIN_OPSET = 13  # per-channel quantisation needs it
-_QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
 
 
 def write_described(source: Path, description: Description, target: Path) -> None:
@@ -52,19 +49,23 @@ def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Pro
     # Checked on other chips than it was calibrated on, where there are enough.
     calibration, check = (chips[::2], chips[1::2]) if len(chips) > 3 else (chips, chips)
     identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.feed)})
-    builders: dict[str, Callable[[onnx.ModelProto], onnx.ModelProto]] = {
-        "int8": lambda model: _quantised(model, network, calibration),
-        "fp16": _halved,
+    feeds = [{network.intake.name: network.scaled(batch)} for _, batch in network.batches(calibration)]
+    builders: dict[str, Callable[[onnx.ModelProto], Iterable[onnx.ModelProto]]] = {
+        "int8": lambda model: int8_candidates(model, feeds),
+        "fp16": lambda model: [_halved(model)],
     }
     reports: dict[str, dict[str, Any]] = {}
-    for index, (kind, build) in enumerate(builders.items()):
+    for index, (kind, candidates) in enumerate(builders.items()):
         path = variant_path(network.path, kind)
         try:
             model, scores = _without_final_softmax(network)
-            model = _wrapped(build(model), scores, network)
-            helper.set_model_props(model, {VARIANT_KEY: identity})
-            onnx.save(model, path)
-            reports[kind] = _trial(network, path, "cpu" if kind == "int8" else network.device, kind, check)
+            for candidate in candidates(model):
+                variant = _wrapped(candidate, scores, network)
+                helper.set_model_props(variant, {VARIANT_KEY: identity})
+                onnx.save(variant, path)
+                reports[kind] = _trial(network, path, "cpu" if kind == "int8" else network.device, kind, check)
+                if reports[kind]["passed"]:
+                    break
         except OSError:
             raise
         except Exception as error:  # A graph that the converters cannot handle just goes without this variant.
@@ -116,76 +117,6 @@ def _without_final_softmax(network: Network) -> tuple[onnx.ModelProto, str]:
     graph.input.extend(kept)
     OnnxModel(model).prune_graph()
     return model, output.name
-
-
-class _Chips(quantization.CalibrationDataReader):
-    def __init__(self, network: Network, chips: Sequence[np.ndarray]) -> None:
-        self._feeds = ({network.intake.name: network.scaled(batch)} for _, batch in network.batches(chips))
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._feeds, None)
-
-
-def _quantised(model: onnx.ModelProto, network: Network, chips: Sequence[np.ndarray]) -> onnx.ModelProto:
-    logging.getLogger().setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as folder:
-        plain, folded, quantised = (Path(folder, f"{name}.onnx") for name in ("plain", "folded", "int8"))
-        onnx.save(model, plain)
-        quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
-        model = onnx.load(folded)
-        for index, node in enumerate(model.graph.node):
-            node.name = f"{node.op_type}_{index}"
-        kept_in_float = _output_layers(model.graph)
-        weights = {
-            node.input[1] for node in model.graph.node if node.op_type == "Conv" and node.name not in kept_in_float
-        }
-        for tensor in model.graph.initializer:
-            if tensor.name in weights:
-                tensor.CopyFrom(numpy_helper.from_array(_rounded(numpy_helper.to_array(tensor)), tensor.name))
-        quantization.quantize_static(
-            model,
-            quantised,
-            _Chips(network, chips),
-            op_types_to_quantize=_QUANTISED,
-            nodes_to_exclude=kept_in_float,
-            per_channel=True,
-            # Seven-bit weights: on x86 without VNNI, sums of full 8-bit products overflow.
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
-        )
-        return onnx.load(quantised)
-
-
-def _rounded(weights: np.ndarray) -> np.ndarray:
-    """Convolution weights on the levels that the quantiser will use, rounded so that each kernel's errors cancel.
-
-    Neighbouring pixels are alike, so errors of one sign would add up to a bias against some class.
-    """
-    step = np.abs(weights).max((1, 2, 3), keepdims=True).clip(1e-12) / _WEIGHT_LEVELS
-    # A 1 x 1 kernel has nothing to cancel against, so there a whole filter is one group.
-    exact = (weights / step).reshape(
-        len(weights), -1, np.prod(weights.shape[2:]) if weights[0, 0].size > 1 else weights.shape[1]
-    )
-    errors = exact - exact.round()
-    owed = errors.sum(2, keepdims=True).round()
-    ranks = np.argsort(np.argsort(-errors * np.sign(owed), 2), 2)
-    levels = exact.round() + np.sign(owed) * (ranks < np.abs(owed))
-    return np.asarray(levels.reshape(weights.shape) * step, weights.dtype)
-
-
-def _output_layers(graph: onnx.GraphProto) -> list[str]:
-    """The last convolutions and all after them. They cost little, and rounded scores would tie."""
-    makers = {name: node for node in graph.node for name in node.output}
-    found: dict[str, None] = {}
-    waiting = [graph.output[0].name]
-    while waiting:
-        node = makers.get(waiting.pop())
-        if node is not None and node.name not in found and node.op_type != "Shape":
-            found[node.name] = None
-            if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
-                waiting += node.input
-    return list(found)
 
 
 def _halved(model: onnx.ModelProto) -> onnx.ModelProto:

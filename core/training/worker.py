@@ -176,7 +176,7 @@ def _variants(
     # Chips rich in each class in turn, so that calibration and check see them all.
     rng, classes = np.random.default_rng(0), len(description.classes)
     samples = []
-    for index in range(_SAMPLES if description.architecture == "compact" else _SAMPLES // 4):
+    for index in range(_SAMPLES):
         weights = np.sqrt([piece.counts[index // 2 % classes] for piece in split.training]) + 1e-6
         piece = split.training[rng.choice(len(weights), p=weights / weights.sum())]
         pixels = patches[piece.patch].pixels

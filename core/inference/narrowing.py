@@ -1,0 +1,88 @@
+"""Puts a narrow 1 x 1 convolution before layers that read many channels but use only a few mixtures of them.
+
+An ASPP head on 2,048 channels is half of a network's work, and for a few classes needs about a tenth of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .calibration import Convolution, Feeds, values
+from .tiling import round_up
+
+_LEAST_CHANNELS, _MOST_CHANNELS = 256, 4096
+_LEAST_SAVING = 0.1  # of the whole network's work
+_LOST_VARIANCE = 0.02  # of the layers' output
+_MULTIPLE = 32
+_MOST_PLACES = 1024  # of one sample
+_HELD_OUT = 4  # one sample in this many sets the width, and the others the mixtures
+
+
+def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> bool:
+    """Whether any layer was worth it."""
+    readers: dict[str, list[Convolution]] = {}
+    for layer in layers:
+        if layer.groups == 1 and _LEAST_CHANNELS <= layer.tensor.dims[1] <= _MOST_CHANNELS:
+            readers.setdefault(layer.node.input[0], []).append(layer)
+    if not readers or len(feeds) < _HELD_OUT:
+        return False
+    [first] = values(model, [layer.node.input[0] for layer in layers], feeds[:1])
+
+    def work(some: Sequence[Convolution]) -> float:
+        places = (first[layer.node.input[0]][:, 0].size / np.prod(layer.strides) for layer in some)
+        return float(sum(count * np.prod(layer.tensor.dims) for count, layer in zip(places, some, strict=True)))
+
+    least = _LEAST_SAVING * work(layers)
+    heavy = [name for name, some in readers.items() if work(some) > least]
+    samples: dict[str, list[np.ndarray]] = {name: [] for name in heavy}
+    for seen in values(model, heavy, feeds) if heavy else ():
+        for name, inputs in seen.items():
+            places = inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1)
+            samples[name].append(places[:, :: places.shape[1] // _MOST_PLACES + 1].copy())
+    narrowed = False
+    for name, found in samples.items():
+        held_out = np.hstack(found[1::_HELD_OUT])
+        del found[1::_HELD_OUT]
+        squeeze, expand = _factors(np.hstack(found), held_out, [layer.weights for layer in readers[name]])
+        width, channels = squeeze.shape
+        if work(readers[name]) * (1 - width / channels) - first[name].size * width > least:
+            _insert(model.graph, readers[name], squeeze, expand)
+            narrowed = True
+    return narrowed
+
+
+def _factors(fitting: np.ndarray, held_out: np.ndarray, kernels: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A (width, channels) matrix and its way back, through which the kernels' output changes least."""
+    moment = (fitting @ fitting.T).astype(float) / fitting.shape[1]
+    # The samples are few for so many channels, so each is also taken to vary on its own.
+    own = 0.5 * fitting.var(1) + 1e-3 * moment.diagonal().mean() + 1e-12
+    root = np.linalg.cholesky(moment + np.diag(own))
+    taps = [np.moveaxis(kernel, 1, 0).reshape(len(moment), -1) for kernel in kernels]
+    powers, directions = np.linalg.eigh(root.T @ sum(tap @ tap.T for tap in taps) @ root)
+    mixtures = np.linalg.solve(root.T, directions).T
+    mixed = mixtures @ held_out
+    losses = np.cumsum(powers * (mixed**2).mean(1))
+    width = round_up(max((losses >= _LOST_VARIANCE * powers @ mixed.var(1)).sum(), 1), _MULTIPLE)
+    # Weak mixtures matter less, so they get fewer levels, in the activations and in the weights alike.
+    scales = (powers[-width:] / powers[-1]).clip(1e-8) ** 0.25
+    squeeze, expand = mixtures[-width:] * scales[:, None], root @ directions[:, -width:] / scales
+    size = np.abs(squeeze).max()
+    return (squeeze / size).astype(np.float32), (expand * size).astype(np.float32)
+
+
+def _insert(graph: onnx.GraphProto, readers: Sequence[Convolution], squeeze: np.ndarray, expand: np.ndarray) -> None:
+    """Without a bias, so that the zeros of the readers' padding still stand for zeros."""
+    source = readers[0].node.input[0]
+    name = f"{source}_narrowed"
+    for layer in readers:
+        layer.node.input[0] = name
+        layer.replace_weights(np.moveaxis(np.tensordot(layer.weights, expand, (1, 0)), 3, 1))
+    graph.initializer.append(numpy_helper.from_array(squeeze[:, :, None, None], f"{name}_weights"))
+    place = next(index for index, node in enumerate(graph.node) if name in node.input)
+    graph.node.insert(place, helper.make_node("Conv", [source, f"{name}_weights"], [name], name, kernel_shape=[1, 1]))
+    # The shapes on record for the readers' weights no longer hold.
+    del graph.value_info[:]

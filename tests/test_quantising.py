@@ -1,0 +1,136 @@
+"""The steps that make an INT8 variant, on small graphs."""
+
+import copy
+
+import numpy as np
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx_models import blobs
+from scipy import signal
+
+from landsight.core.inference.calibration import convolutions, values
+from landsight.core.inference.equalising import equalise
+from landsight.core.inference.narrowing import narrow
+from landsight.core.inference.quantising import int8_candidates
+from landsight.core.inference.rounding import round_weights
+
+FEEDS = [{"image": blobs((40, 48), seed)[None].astype(np.float32) / 255} for seed in range(5)]
+CALIBRATION, UNSEEN = FEEDS[:4], FEEDS[4]
+
+
+class Graph:
+    def __init__(self, seed=0):
+        self.nodes, self.tensors, self.rng = [], [], np.random.default_rng(seed)
+
+    def add(self, operator, *inputs, **attributes):
+        name = f"value{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def convolve(self, source, inputs, outputs, size=1, rate=1, group=1, gains=1.0):
+        """`gains` scales each filter."""
+        gains = np.broadcast_to(gains, outputs)
+        weights = self.rng.normal(size=(outputs, inputs // group, size, size)) / (size * (inputs / group) ** 0.5)
+        for values_ in (weights * gains[:, None, None, None], self.rng.uniform(0, 0.5, outputs) * gains):
+            self.tensors.append(numpy_helper.from_array(values_.astype(np.float32), f"weights{len(self.tensors)}"))
+        names = [tensor.name for tensor in self.tensors[-2:]]
+        return self.add("Conv", source, *names, dilations=[rate] * 2, pads=[size // 2 * rate] * 4, group=group)
+
+    def model(self):
+        ends = [("image", ["n", 3, "h", "w"]), (self.nodes[-1].output[0], None)]
+        first, last = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in ends)
+        graph = helper.make_graph(self.nodes, "test", first, last, self.tensors)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+
+
+def answer(model):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, UNSEEN)[0]
+
+
+def error(model, truth):
+    return np.sqrt(np.mean((answer(model) - truth) ** 2)) / truth.std((2, 3)).mean()
+
+
+def weight_count(model):
+    return sum(np.prod(tensor.dims) for tensor in model.graph.initializer)
+
+
+def wide_head(rates):
+    graph = Graph()
+    wide = graph.add("Relu", graph.convolve("image", 3, 512))
+    branches = [graph.add("Relu", graph.convolve(wide, 512, 16, 3, rate)) for rate in rates]
+    graph.convolve(graph.add("Concat", *branches, axis=1), 16 * len(rates), 3)
+    return graph.model()
+
+
+@pytest.mark.parametrize(("size", "rate", "group"), [(1, 1, 1), (3, 1, 1), (3, 4, 1), (3, 1, 48), (5, 2, 2)])
+def test_weights_lie_on_the_quantisers_levels_and_beat_plain_rounding(size, rate, group):
+    graph = Graph()
+    graph.convolve(graph.convolve("image", 3, 48), 48, 48, size, rate, group)
+    model = graph.model()
+    plain, truth = copy.deepcopy(model), answer(model)
+    layer = convolutions(model.graph, ())[1]
+    step = np.abs(layer.weights).max((1, 2, 3), keepdims=True) / 64
+    convolutions(plain.graph, ())[1].replace_weights((layer.weights / step).round() * step)
+    round_weights(model, [layer], CALIBRATION)
+    levels = layer.weights / step
+    assert np.allclose(levels, levels.round(), atol=1e-3) and np.allclose(np.abs(levels).max((1, 2, 3)), 64)
+    assert error(model, truth) < 0.6 * error(plain, truth)
+
+
+def test_sampled_patches_are_what_a_filter_is_multiplied_with():
+    from landsight.core.inference.rounding import _patches
+
+    graph = Graph()
+    graph.convolve("image", 3, 1, 3, 2)
+    [layer], image = convolutions(graph.model().graph, ()), UNSEEN["image"]
+    spread = np.zeros((3, 5, 5))
+    spread[:, ::2, ::2] = layer.weights[0]
+    expected = sum(signal.correlate2d(band, kernel, "same") for band, kernel in zip(image[0], spread, strict=True))
+    found = layer.weights.ravel() @ _patches(layer, image, 10**6, graph.rng)[0]
+    assert np.allclose(np.sort(found), np.sort(expected.ravel()), atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("between", ["Relu", "LeakyRelu", "Sigmoid", "Identity"])
+@pytest.mark.parametrize("added", [8, 1])
+def test_equalising_changes_no_answer(seed, between, added):
+    graph = Graph(seed)
+    stem = graph.add(between, graph.convolve("image", 3, 8, 3, gains=np.geomspace(1, 30, 8)))
+    pooled = graph.add("MaxPool", stem, kernel_shape=[2, 2], strides=[2, 2])
+    inner = graph.add("Relu", graph.convolve(pooled, 8, 16, 3, group=4, gains=np.geomspace(1, 9, 16)))
+    joined = graph.add("Relu", graph.add("Add", pooled, graph.convolve(inner, 16, added)))
+    graph.convolve(joined, 8, 3)
+    model = graph.model()
+    truth, [before] = answer(model), values(model, [inner], [UNSEEN])
+    equalise(model, convolutions(model.graph, ()), CALIBRATION)
+    assert np.allclose(answer(model), truth, rtol=1e-4, atol=1e-4 * np.abs(truth).max())
+    [after] = values(model, [inner], [UNSEEN])
+    tops = [np.sort(seen[inner].max((0, 2, 3))) for seen in (before, after)]
+    assert tops[1][-5] / tops[1][-1] > tops[0][-5] / tops[0][-1]
+
+
+def test_a_wide_head_is_narrowed_and_stays_close_up_to_the_borders():
+    model = wide_head((1, 3, 6))
+    truth, before = answer(model), weight_count(model)
+    assert narrow(model, convolutions(model.graph, ()), CALIBRATION)
+    assert weight_count(model) < before / 3
+    assert error(model, truth) < 0.15
+    assert np.abs(answer(model) - truth)[:, :, 0].mean() < 0.15 * truth.std((2, 3)).mean()
+
+
+def test_layers_that_need_their_channels_are_left_alone():
+    graph = Graph()
+    graph.convolve(graph.add("Sin", graph.convolve("image", 3, 256, 5, gains=3000)), 256, 256)
+    model = graph.model()
+    before = copy.deepcopy(model)
+    assert not narrow(model, convolutions(model.graph, ()), CALIBRATION)
+    assert model == before
+
+
+def test_a_narrowed_variant_has_a_whole_one_behind_it():
+    model = wide_head((1, 3))
+    narrowed, whole = int8_candidates(model, CALIBRATION)
+    assert weight_count(narrowed) < weight_count(whole) / 2
+    assert error(narrowed, answer(model)) < 0.2 and error(whole, answer(model)) < 0.1
