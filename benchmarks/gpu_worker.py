@@ -1,7 +1,6 @@
 """Times the inference worker, fed from arrays, beside the plain tile loop. It needs neither GDAL nor QGIS.
 
-With a model that Landsight trained it needs numpy, onnx and onnxruntime-gpu. Without one it also needs torch and timm,
-to make a resnet50 with ImageNet weights.
+It needs numpy, onnx and onnxruntime-gpu, and without a four-band model of your own also torch, to make a resnet50.
 """
 
 from __future__ import annotations
@@ -24,9 +23,10 @@ sys.modules["landsight"] = importlib.util.module_from_spec(spec)
 
 from landsight.core.inference.description import Description  # noqa: E402
 from landsight.core.inference.sessions import open_session  # noqa: E402
-from landsight.core.inference.tiling import DEFAULT_TILE, cuts  # noqa: E402
+from landsight.core.inference.tiling import cuts, default_tile  # noqa: E402
 from landsight.core.legend import VEGETATION  # noqa: E402
 from landsight.core.service import LANES, Service  # noqa: E402
+from landsight.core.training.recipe import HALOS, STRIDES  # noqa: E402
 
 
 def image_of(size: int) -> np.ndarray:
@@ -36,29 +36,12 @@ def image_of(size: int) -> np.ndarray:
     return patches[:size, :size] + rng.integers(0, 30, (size, size, 4), np.uint8)
 
 
-def make_resnet50(path: Path, pretrained: bool) -> None:
-    """With a few steps of training on the patches, as an untrained head is unsure of every pixel."""
-    import torch
+def make_resnet50(path: Path, image: np.ndarray, steps: int) -> None:
+    from paper_network import write_trained
 
-    from landsight.core.training.export import export
-    from landsight.core.training.networks import DeepLab
-    from landsight.core.training.recipe import HALOS, STRIDES
-
-    device, image = (
-        "cuda" if torch.cuda.is_available() else "cpu",
-        torch.from_numpy(image_of(2000)).permute(2, 0, 1) / 255,
-    )
-    network = DeepLab("resnet50", 4, 3, False, pretrained).to(device)
-    optimiser, rng = torch.optim.Adam(network.parameters(), 3e-4), np.random.default_rng(0)
-    for _ in range(400 if device == "cuda" else 2):
-        chips = torch.stack([image[:, y : y + 256, x : x + 256] for y, x in rng.integers(0, 1744, (8, 2))]).to(device)
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(
-            network(chips), torch.nn.functional.avg_pool2d(chips[:, :3], 9, 1, 4).argmax(1)
-        ).backward()
-        optimiser.step()
     kind = {"architecture": "resnet50", "halo": HALOS["resnet50"], "stride": STRIDES["resnet50"]}
-    export(network, Description(("blue", "green", "red", "nir"), 0.6, VEGETATION, **kind), path)
+    description = Description(("blue", "green", "red", "nir"), 0.6, VEGETATION, **kind)
+    write_trained(path, image, steps, description.to_metadata())
 
 
 def through_worker(
@@ -78,10 +61,8 @@ def through_worker(
             return image, 0
         if ready["why_exact"]:
             print(f"Running float32, because {ready['why_exact']}.")
-        labels, side = (
-            np.empty(image.shape[:2], np.uint8),
-            cuts(len(image), DEFAULT_TILE[device] + 2 * ready["halo"], ready["halo"], 16),
-        )
+        labels, halo = np.empty(image.shape[:2], np.uint8), ready["halo"]
+        side = cuts(len(image), default_tile(device, halo, bool(ready["checked"])) + 2 * halo, halo, 16)
 
         def label(place: tuple) -> None:
             rows, columns = place
@@ -99,13 +80,13 @@ def main() -> None:
     parser.add_argument("model", type=Path, nargs="?")
     parser.add_argument("--size", type=int, default=8000)
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
-    parser.add_argument("--no-download", action="store_true", help="start from random weights")
+    parser.add_argument("--steps", type=int, default=400, help="of training, without a model")
     args = parser.parse_args()
     image, megapixels = image_of(args.size), args.size**2 / 1e6
     with tempfile.TemporaryDirectory() as folder:
         model, optimised = args.model or Path(folder, "resnet50.onnx"), Path(folder, "optimised.onnx")
         if not args.model:
-            make_resnet50(model, not args.no_download)
+            make_resnet50(model, image, args.steps)
         through_worker(model, image, args.device, False, optimised)
         (fast, seconds), (exact, _) = (through_worker(optimised, image, args.device, fast) for fast in (True, False))
         session, start = open_session(model, args.device, os.cpu_count() + 1), time.perf_counter()
