@@ -154,3 +154,45 @@ def test_labels_that_cannot_train_are_refused():
         START_FROM=text_file("other.onnx", ""),
         **common,
     )
+
+
+def test_the_gpu_benchmark_does_the_work_of_our_resnet50():
+    from landsight.benchmarks.paper_network import PaperNetwork
+    from landsight.core.training.networks import DeepLab
+
+    def layers(network):
+        found = [layer for layer in network.modules() if isinstance(layer, torch.nn.Conv2d)]
+        return sorted((*layer.weight.shape, layer.stride, layer.dilation) for layer in found)
+
+    with torch.device("meta"):
+        assert layers(PaperNetwork()) == layers(DeepLab("resnet50", 4, 3, detail=False, pretrained=False))
+
+
+@pytest.mark.parametrize("shape", [(16, 144), (48, 20)])
+def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
+    from landsight.core.training.optimisers import orthogonalised
+
+    matrix = torch.randn(shape, generator=torch.manual_seed(0)) * torch.logspace(0, 1, shape[1])
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    inner = left.T @ orthogonalised(matrix) @ right.T
+    assert torch.allclose(inner, inner.diag().diag(), atol=1e-3)
+    assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25
+
+
+@pytest.mark.parametrize("steady", [True, False])
+def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(steady):
+    from landsight.core.training.chips import ChipSampler
+    from landsight.core.training.loop import Trainer
+    from landsight.core.training.networks import DeepLab
+
+    bands, labels = forest_scene((96, 96))
+    patches, recipe = (
+        [Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0))],
+        Recipe(steps=3, chip=48, batch=2, steady_backbone=steady),
+    )
+    split, network = split_into_blocks(patches, 3, 0), DeepLab("compact", 4, 3, detail=True, pretrained=False)
+    before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+    Trainer(network, patches, split, ChipSampler(patches, split, recipe, []), recipe, "cpu").run(Path("state"), id)
+    same = {name for name, tensor in network.state_dict().items() if torch.equal(tensor, before[name])}
+    assert same.isdisjoint(dict(network.named_parameters()))
+    assert ("backbone.bn1.running_mean" in same) == steady and "decoder.1.running_mean" not in same

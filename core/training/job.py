@@ -130,4 +130,5 @@ def _recipe(choices: Choices, earlier: Description | None) -> Recipe:
     if earlier and not choices.as_published:
         recipe = replace(recipe, learning_rate=recipe.learning_rate / 2)
     given = {name: value for name in ("steps", "batch", "augmentation") if (value := getattr(choices, name))}
-    return replace(recipe, pretrained=choices.pretrained, seed=choices.seed, **given)
+    steady = architecture == "resnet50" and not choices.as_published and (choices.pretrained or earlier is not None)
+    return replace(recipe, pretrained=choices.pretrained, steady_backbone=steady, seed=choices.seed, **given)

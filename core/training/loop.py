@@ -14,9 +14,11 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from .chips import ChipSampler
 from .networks import DeepLab
+from .optimisers import learning_rate, optimisers_for
 from .patches import Patch, Split
 from .recipe import UNLABELLED, Recipe
 from .validation import mean_iou, validation_counts
@@ -43,9 +45,10 @@ class Trainer:
         self.best = copy.deepcopy(self.average)
         self.history = History()
         self._patches, self._split, self._sampler, self._recipe, self._device = patches, split, sampler, recipe, device
-        self._optimiser = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=0.0 if recipe.as_published else 0.05, fused=True
-        )
+        self._optimisers = optimisers_for(self.network, recipe)
+        self.network.train()
+        if recipe.steady_backbone:
+            self.network.backbone.eval()
         self._scaler = torch.amp.GradScaler(enabled=device == "cuda")
 
     def run(self, checkpoint: Path, on_step: Callable[[History], None]) -> None:
@@ -65,14 +68,15 @@ class Trainer:
     def _learn(self, step: int) -> float:
         pixels, labels = self._sampler.batch(step)
         pixels, labels = pixels.to(self._device, memory_format=torch.channels_last), labels.to(self._device)
-        for group in self._optimiser.param_groups:
-            group["lr"] = learning_rate(self._recipe, step)
         with torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"):
-            logits = self.network.train()(pixels)
+            logits = self.network(pixels)
         loss = segmentation_loss(logits.float(), labels, with_iou=not self._recipe.as_published)
-        self._optimiser.zero_grad()
+        self.network.zero_grad()
         self._scaler.scale(loss).backward()
-        self._scaler.step(self._optimiser)
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["share"] * learning_rate(self._recipe, step)
+            self._scaler.step(optimiser)
         self._scaler.update()
         pull = max(0.004, 9 / (9 + step))
         for mean, current in zip(self.average.state_dict().values(), self.network.state_dict().values(), strict=True):
@@ -92,14 +96,23 @@ class Trainer:
     def _networks(self) -> dict[str, nn.Module]:
         return {"network": self.network, "average": self.average, "best": self.best}
 
+    def _optimised(self) -> list[tuple[str, Optimizer, Tensor]]:
+        names = {weights: name for name, weights in self.network.named_parameters()}
+        return [
+            (names[weights], optimiser, weights)
+            for optimiser in self._optimisers
+            for group in optimiser.param_groups
+            for weights in group["params"]
+        ]
+
     def _save(self, path: Path) -> None:
         tensors = {
             f"{role}/{name}": tensor
             for role, network in self._networks().items()
             for name, tensor in network.state_dict().items()
         }
-        for index, moments in self._optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser{index}/{name}": tensor for name, tensor in moments.items()}
+        for role, optimiser, weights in self._optimised():
+            tensors |= {f"{role}/{name}": tensor for name, tensor in optimiser.state[weights].items()}
         draft = path.with_suffix(".draft")
         metadata = {"history": json.dumps(asdict(self.history))}
         save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, draft, metadata)
@@ -114,20 +127,12 @@ class Trainer:
                 groups.setdefault(role, {})[name] = file.get_tensor(key)
         for role, network in self._networks().items():
             network.load_state_dict(groups.pop(role))
-        state = self._optimiser.state_dict()
-        state["state"] = {int(role.removeprefix("optimiser")): moments for role, moments in groups.items()}
-        self._optimiser.load_state_dict(state)
-        # The fused step walks raw memory, so moments need their parameter's channels-last layout back.
-        for parameter, moments in self._optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
-                moments[name] = torch.empty_like(parameter).copy_(moments[name])
-
-
-def learning_rate(recipe: Recipe, step: int) -> float:
-    if recipe.as_published:
-        return recipe.learning_rate
-    warm_up = min((step + 1) / (0.05 * recipe.steps), 1.0)
-    return float(recipe.learning_rate * warm_up * (1 + np.cos(np.pi * step / recipe.steps)) / 2)
+        for role, optimiser, weights in self._optimised():
+            # The fused step walks raw memory, so moments need their parameter's channels-last layout back.
+            optimiser.state[weights] = {
+                name: torch.empty_like(weights).copy_(moment) if moment.ndim else moment.to(weights.device)
+                for name, moment in groups.get(role, {}).items()
+            }
 
 
 def segmentation_loss(logits: Tensor, labels: Tensor, with_iou: bool) -> Tensor:

@@ -19,13 +19,16 @@ MAX_CLASSES = 254
 class Recipe:
     architecture: str = "compact"
     steps: int = 1500
-    chip: int = 96
-    batch: int = 16
+    chip: int = 128
+    batch: int = 10
     learning_rate: float = 0.003
     augmentation: str = "light"
-    # True: plain Adam at a constant rate on cross-entropy. False: AdamW, one cycle, plus soft IoU.
+    # True: plain Adam at a constant rate on cross-entropy. False: one cycle, plus soft IoU.
     as_published: bool = False
     pretrained: bool = True
+    # The backbone keeps its batch statistics and learns slowly. Statistics from small batches would make a deep one
+    # answer rare pixels with huge values, which INT8 cannot hold.
+    steady_backbone: bool = False
     seed: int = 0
 
 
