@@ -80,7 +80,7 @@ def segment(data: Path) -> None:
 def resnet50(data: Path) -> None:
     image, zone = scenes.real_image(data, 4096), data / "forest" / "flair-herault" / "0.6m" / "D034_2021_Z3_NF"
     labels = {"REFERENCES": f"{zone}_labels.tif", "CLASS_MAP": RESOURCES / "flair_class_map.csv"}
-    settings = {"ARCHITECTURE": "resnet50", "STEPS": 60, "BATCH_SIZE": 2}
+    settings = {"ARCHITECTURE": "resnet50", "STEPS": 240, "BATCH_SIZE": 2}
     model = kept(
         "resnet50.onnx", lambda path: qgis("train", IMAGES=f"{zone}_image.tif", OUTPUT=path, **labels, **settings)
     )

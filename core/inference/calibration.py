@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import onnx
@@ -67,3 +68,34 @@ def values(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> Iterat
     session = onnxruntime.InferenceSession(exposed, options, ["CPUExecutionProvider"])
     for feed in feeds:
         yield dict(zip(names, session.run(names, feed), strict=True))
+
+
+def channel_ranges(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> dict[str, np.ndarray]:
+    """The (lowest, highest) values that matter in each channel, leaving out what a ReLU drops."""
+    graph = model.graph
+    uses = Counter(name for node in graph.node for name in node.input)
+    rectified = {n.input[0]: n.output[0] for n in graph.node if n.op_type == "Relu" and uses[n.input[0]] == 1}
+    partners = {name: other for name, other in rectified_sums(graph).items() if name in names}
+    ranges = dict.fromkeys(names, np.zeros((2, 1), np.float32))
+    wanted = [*(rectified.get(name, name) for name in names), *partners.values()]
+    for seen in values(model, wanted, feeds) if names else ():
+        for name, (low, high) in ranges.items():
+            found = seen[rectified.get(name, name)]
+            floored = np.maximum(found, -seen[partners[name]]) if name in partners else found
+            lowest = floored.min((0, 2, 3)) if floored.shape == found.shape else found.min((0, 2, 3))
+            ranges[name] = np.stack([np.minimum(low, lowest), np.maximum(high, found.max((0, 2, 3)))])
+    return ranges
+
+
+def rectified_sums(graph: onnx.GraphProto) -> dict[str, str]:
+    """Convolutions' outputs that are only added to another tensor before a ReLU, each with that other."""
+    uses = Counter(name for node in graph.node for name in node.input)
+    makers = {name: node for node in graph.node for name in node.output}
+    sums = [makers.get(node.input[0]) for node in graph.node if node.op_type == "Relu" and uses[node.input[0]] == 1]
+    return {
+        name: other
+        for node in sums
+        if node is not None and node.op_type == "Add" and all(name in makers for name in node.input)
+        for name, other in permutations(node.input)
+        if makers[name].op_type == "Conv" and uses[name] == 1
+    }

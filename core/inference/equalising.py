@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from .calibration import Convolution, Feeds, values
+from .calibration import Convolution, Feeds, channel_ranges
 
 # Scaling a channel of all their inputs scales that channel of their output alike.
 _PASSING = ("Relu", "LeakyRelu", "MaxPool", "AveragePool", "Add")
@@ -22,14 +22,10 @@ _LEAST_RANGE = 1 / 16  # of the widest channel's
 
 def equalise(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> None:
     streams = _streams(model.graph, layers)
-    ranges: dict[str, np.ndarray] = {}
     made = {name for node in model.graph.node if node.op_type in ("Conv", "Add") for name in node.output}
-    rectified = {node.input[0]: node.output[0] for node in model.graph.node if node.op_type == "Relu"}
-    # The quantiser cuts off what a ReLU will drop.
-    measured = [[rectified.get(name, name) for name in sorted(stream & made)] for stream in streams]
-    for seen in values(model, [name for names in measured for name in names], feeds) if streams else ():
-        for name, found in seen.items():
-            ranges[name] = np.maximum(ranges.get(name, 1e-12), np.abs(found).max((0, 2, 3)))
+    measured = [sorted(stream & made) for stream in streams]
+    found = channel_ranges(model, [name for names in measured for name in names], feeds)
+    ranges = {name: np.abs(ends).max(0).clip(1e-12) for name, ends in found.items()}
     biases = {tensor.name: tensor for tensor in model.graph.initializer}
     for stream, names in zip(streams, measured, strict=True):
         if len({len(ranges[name]) for name in names}) > 1:  # one channel, added to many

@@ -16,7 +16,7 @@ from .tiling import round_up
 
 _LEAST_CHANNELS, _MOST_CHANNELS = 256, 4096
 _LEAST_SAVING = 0.1  # of the whole network's work
-_LOST_VARIANCE = 0.02  # of the layers' output
+_LOST_VARIANCE = 0.04  # of the layers' output
 _MULTIPLE = 32
 _MOST_PLACES = 1024  # of one sample
 _HELD_OUT = 4  # one sample in this many sets the width, and the others the mixtures

@@ -20,7 +20,7 @@ def optimise(raster: Raster, settings: ModelSettings, output: Path, progress: Pr
     """Writes a described copy of the model, with the variants that pass beside it. Reports on this device's."""
     with Predictor(replace(settings, fast=False), progress) as predictor:
         imagery = predictor.configure(predictor.imagery_of(raster, progress), progress)
-        samples, _ = imagery.sample(2 * MAX_SAMPLES, SAMPLE_SIDE, progress)
+        samples, _ = imagery.sample(4 * MAX_SAMPLES, SAMPLE_SIDE, progress)
         description, roles = predictor.description, tuple(band_roles(raster)[band - 1] for band in imagery.bands)
         # Named bands let segment find them again without BANDS.
         description = replace(description, bands=description.bands or (roles if all(roles) else ()))

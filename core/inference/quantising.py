@@ -8,10 +8,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from .calibration import Feeds, convolutions
+from .calibration import Feeds, channel_ranges, convolutions, rectified_sums
 from .equalising import equalise
 from .narrowing import narrow
 from .rounding import round_weights
@@ -52,7 +53,12 @@ class _Reader(quantization.CalibrationDataReader):
 
 
 def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -> onnx.ModelProto:
-    round_weights(model, convolutions(model.graph, kept_in_float), feeds)
+    layers = convolutions(model.graph, kept_in_float)
+    round_weights(model, layers, feeds)
+    # A residual branch often goes far below what its shortcut can lift over zero, which would waste levels.
+    branches = rectified_sums(model.graph).keys() & {layer.node.output[0] for layer in layers}
+    ranges = channel_ranges(model, sorted(branches), feeds)
+    overrides = {name: [{"rmin": np.array(ends.min()), "rmax": np.array(ends.max())}] for name, ends in ranges.items()}
     with tempfile.TemporaryDirectory() as folder:
         quantization.quantize_static(
             model,
@@ -65,6 +71,7 @@ def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
+            extra_options={"TensorQuantOverrides": overrides},
         )
         return onnx.load(Path(folder, "int8.onnx"))
 

@@ -45,7 +45,7 @@ def write_described(source: Path, description: Description, target: Path) -> Non
 
 def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Progress) -> dict[str, dict[str, Any]]:
     """Writes beside a configured network's file the variants that pass the check, and reports on each."""
-    chips = [sample[: network.intake.height, : network.intake.width] for sample in samples]
+    chips = _rarest_first([sample[: network.intake.height, : network.intake.width] for sample in samples], network)
     # Checked on other chips than it was calibrated on, where there are enough.
     calibration, check = (chips[::2], chips[1::2]) if len(chips) > 3 else (chips, chips)
     identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.feed)})
@@ -74,6 +74,12 @@ def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Pro
             path.unlink(missing_ok=True)
         progress.report((index + 1) / len(builders))
     return reports
+
+
+def _rarest_first(chips: Sequence[np.ndarray], network: Network) -> list[np.ndarray]:
+    """So that taking every other chip finds each class. One that calibration misses has its values cut off."""
+    counts = np.array([np.bincount(network.label(chip)[0].ravel(), minlength=256) for chip in chips])
+    return [chips[index] for index in np.argsort(-(counts / counts.sum(0).clip(1)).sum(1), kind="stable")]
 
 
 def _trial(network: Network, path: Path, device: str, kind: str, chips: Sequence[np.ndarray]) -> dict[str, Any]:
