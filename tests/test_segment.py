@@ -114,6 +114,17 @@ def test_the_check_fails_a_variant_that_loses_a_rare_class():
         assert (found.overall, found.by_channel, found.passed) == (0.995, {0: 1, 1: 0}, False)
 
 
+@pytest.mark.parametrize(
+    ("size", "lost", "odds", "passed"),
+    [(200, 40, 0.52, True), (200, 40, 0.6, False), (200, 101, 0.52, False), (2000, 257, 0.52, False)],
+)
+def test_a_small_class_may_lose_a_coarse_cell_of_toss_ups_and_no_more(size, lost, odds, passed):
+    exact = (np.arange(90_000) < size).astype(np.uint8).reshape(300, 300)
+    fast = (np.arange(90_000) < size - lost).astype(np.uint8).reshape(300, 300)
+    second = np.where(exact, odds, 0.0)
+    assert compare([exact], [fast], [np.stack([1 - second, second])]).passed == passed
+
+
 @pytest.mark.parametrize(("dtype", "factor"), [("uint16", 64), ("uint16", 257), ("int16", 1), ("float32", 1 / 255)])
 def test_other_bit_depths_give_the_same_map(scene, untiled, dtype, factor):
     results = run("segment", INPUT=image((scene * float(factor)).astype(dtype)), PRECISION="exact", OUTPUT="map.tif")
@@ -274,5 +285,5 @@ def test_the_shipped_model_reaches_its_target_on_the_test_chips(data, tmp_path):
     pairs = [(zone.image, zone.test) for zone in zones(data / "forest", "same-scenes", tmp_path)]
     matrix, precisions = pooled_matrix(MODEL, pairs, tmp_path)
     assert score(matrix).mean_iou >= 0.72
-    assert precisions.count("fast") >= 4
+    assert set(precisions) == {"fast"}
     assert sum(path.stat().st_size for path in MODEL.parent.glob("forest.*")) < 15e6

@@ -18,7 +18,10 @@ from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 from landsight.core.training.dataset import Sources
 from landsight.core.training.job import Choices, train
+from landsight.core.training.recipe import Recipe
 
+# The standard recipe learns faster, but over this many steps it ends no better on the validation blocks.
+COMPACT = Recipe(chip=96, batch=16, muon=False)
 STEPS = 8000
 
 
@@ -51,7 +54,8 @@ def main() -> None:
         found = list(zones(args.forest, args.protocol, Path(scratch)))
         if not args.score_only:
             with Outputs() as outputs:
-                choices = Choices(args.architecture, steps=args.steps, augmentation="strong")
+                recipe = COMPACT if args.architecture == "compact" else None
+                choices = Choices(args.architecture, steps=args.steps, augmentation="strong", recipe=recipe)
                 data = sources(args.forest, [zone for zone in found if zone.training])
                 train(data, choices, outputs.draft(args.model), Progress(say, say))
         pairs = [(zone.image, zone.test) for zone in found if zone.test]

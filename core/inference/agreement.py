@@ -14,6 +14,8 @@ TOSS_UP = 0.1
 REQUIRED_WITH_TOSS_UPS = 0.9
 # A few stray pixels of a class say nothing either way.
 FORGIVEN_PIXELS = 25
+# Toss-ups turn together, by the cell of a coarse network. Never more than half of a class is forgiven so.
+FORGIVEN_TOSS_UPS = 16 * 16
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,11 @@ def compare(exact: Sequence[np.ndarray], fast: Sequence[np.ndarray], odds: Seque
         clear = ranked[-1] - ranked[-2] >= TOSS_UP
     sizes, lost = np.bincount(truth, minlength=256), np.bincount(truth[differs], minlength=256)
     clearly_lost = np.bincount(truth[differs][clear], minlength=256)
+    forgiven = np.clip(sizes / 2, FORGIVEN_PIXELS, FORGIVEN_TOSS_UPS)
     passed = (
         differs.mean() <= 1 - REQUIRED
         and (clearly_lost <= np.maximum((1 - REQUIRED) * sizes, FORGIVEN_PIXELS)).all()
-        and (lost <= np.maximum((1 - REQUIRED_WITH_TOSS_UPS) * sizes, FORGIVEN_PIXELS)).all()
+        and (lost <= np.maximum((1 - REQUIRED_WITH_TOSS_UPS) * sizes, forgiven)).all()
     )
     by_channel = {int(channel): float(1 - lost[channel] / sizes[channel]) for channel in np.flatnonzero(sizes)}
     return Agreement(float(1 - differs.mean()), by_channel, bool(passed))

@@ -1,4 +1,4 @@
-"""Rounds convolution weights to INT8 levels so that the layers' outputs change least (GPTQ, Frantar et al. 2022).
+"""Rounds convolution weights to INT8 levels so that the layers' outputs change least: the GPTQ method.
 
 Each weight's rounding error is made up for by weights not yet rounded, whose inputs vary together with its own.
 """

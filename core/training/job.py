@@ -37,6 +37,7 @@ class Choices:
     pretrained: bool = True
     seed: int = 0
     device: str = "auto"
+    recipe: Recipe | None = None  # in place of the standard one
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _recipe(choices: Choices, earlier: Description | None) -> Recipe:
             f"{earlier.architecture} model. Unset one of them."
         )
     architecture = earlier.architecture if earlier else choices.architecture or "compact"
-    recipe = choi_recipe(architecture) if choices.as_published else standard_recipe(architecture)
+    recipe = choi_recipe(architecture) if choices.as_published else choices.recipe or standard_recipe(architecture)
     if earlier and not choices.as_published:
         recipe = replace(recipe, learning_rate=recipe.learning_rate / 2)
     given = {name: value for name in ("steps", "batch", "augmentation") if (value := getattr(choices, name))}

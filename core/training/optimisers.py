@@ -19,7 +19,7 @@ _LEAST_CHANNELS = 16
 
 
 class Muon(Optimizer):
-    """Momentum with each layer's update made orthogonal (Jordan et al. 2024), scaled to suit AdamW's rates.
+    """Momentum with each layer's update made orthogonal, scaled to suit AdamW's rates.
 
     PyTorch's own takes no convolutions, and computes in bfloat16, which most CPUs only emulate.
     """
@@ -53,8 +53,7 @@ def optimisers_for(network: DeepLab, recipe: Recipe) -> list[Optimizer]:
     """Each parameter group has a `share` of the learning rate."""
     if recipe.as_published:
         return [AdamW([{"params": network.parameters(), "share": 1.0}], weight_decay=0.0, fused=True)]
-    # Muon's own work grows with the weights, and on a CPU would outweigh the rest of a resnet50 step.
-    wide = [weights for weights in network.parameters() if weights.ndim == 4 and recipe.architecture == "compact"]
+    wide = [weights for weights in network.parameters() if weights.ndim == 4 and recipe.muon]
     kernels = {weights: None for weights in wide if min(weights.shape[:2]) >= _LEAST_CHANNELS}
     gentle = set(network.backbone.parameters() if recipe.steady_backbone else ())
     rest = [weights for weights in network.parameters() if weights not in kernels]

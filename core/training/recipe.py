@@ -25,6 +25,8 @@ class Recipe:
     augmentation: str = "light"
     # True: plain Adam at a constant rate on cross-entropy. False: one cycle, plus soft IoU.
     as_published: bool = False
+    # Its own work grows with the weights, and on a CPU would outweigh the rest of a resnet50 step.
+    muon: bool = True
     pretrained: bool = True
     # The backbone keeps its batch statistics and learns slowly. Statistics from small batches would make a deep one
     # answer rare pixels with huge values, which INT8 cannot hold.
@@ -34,7 +36,7 @@ class Recipe:
 
 def standard_recipe(architecture: str) -> Recipe:
     if architecture == "resnet50":
-        return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001)
+        return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001, muon=False)
     return Recipe()
 
 
