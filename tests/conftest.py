@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import qgis.core  # noqa: F401  It must load its C++ runtime before ONNX Runtime loads an older one.
 
 ROOT = Path(__file__).resolve().parent.parent
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_models import blobs
-from scipy import signal
+from scipy import ndimage
 
 from landsight.core.inference.calibration import channel_ranges, convolutions, values
 from landsight.core.inference.equalising import equalise
@@ -87,7 +87,7 @@ def test_sampled_patches_are_what_a_filter_is_multiplied_with():
     [layer], image = convolutions(graph.model().graph, ()), UNSEEN["image"]
     spread = np.zeros((3, 5, 5))
     spread[:, ::2, ::2] = layer.weights[0]
-    expected = sum(signal.correlate2d(band, kernel, "same") for band, kernel in zip(image[0], spread, strict=True))
+    expected = ndimage.correlate(image[0], spread, mode="constant")[1]
     found = layer.weights.ravel() @ _patches(layer, image, 10**6, graph.rng)[0]
     assert np.allclose(np.sort(found), np.sort(expected.ravel()), atol=1e-5)
 
