@@ -46,7 +46,7 @@ class Convolution:
 
 def convolutions(graph: onnx.GraphProto, but: Sequence[str]) -> list[Convolution]:
     """The two-dimensional float32 ones with weights and biases of their own, except for the nodes named."""
-    uses = Counter(name for node in graph.node for name in node.input)
+    uses = _uses(graph)
     own = {t.name: t for t in graph.initializer if uses[t.name] == 1 and t.data_type == onnx.TensorProto.FLOAT}
     return [
         Convolution(node, own[node.input[1]])
@@ -57,7 +57,9 @@ def convolutions(graph: onnx.GraphProto, but: Sequence[str]) -> list[Convolution
 
 
 def values(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> Iterator[dict[str, np.ndarray]]:
-    """The named float32 tensors inside the graph, for each feed."""
+    """The named float32 tensors inside the graph, for each feed. Without names, nothing is run."""
+    if not names:
+        return
     names, outputs = list(dict.fromkeys(names)), len(model.graph.output)
     model.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names)
     exposed = model.SerializeToString()
@@ -73,12 +75,11 @@ def values(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> Iterat
 def channel_ranges(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> dict[str, np.ndarray]:
     """The (lowest, highest) values that matter in each channel, leaving out what a ReLU drops."""
     graph = model.graph
-    uses = Counter(name for node in graph.node for name in node.input)
-    rectified = {n.input[0]: n.output[0] for n in graph.node if n.op_type == "Relu" and uses[n.input[0]] == 1}
+    rectified = _rectified(graph)
     partners = {name: other for name, other in rectified_sums(graph).items() if name in names}
     ranges = dict.fromkeys(names, np.zeros((2, 1), np.float32))
     wanted = [*(rectified.get(name, name) for name in names), *partners.values()]
-    for seen in values(model, wanted, feeds) if names else ():
+    for seen in values(model, wanted, feeds):
         for name, (low, high) in ranges.items():
             found = seen[rectified.get(name, name)]
             floored = np.maximum(found, -seen[partners[name]]) if name in partners else found
@@ -89,9 +90,9 @@ def channel_ranges(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -
 
 def rectified_sums(graph: onnx.GraphProto) -> dict[str, str]:
     """Convolutions' outputs that are only added to another tensor before a ReLU, each with that other."""
-    uses = Counter(name for node in graph.node for name in node.input)
+    uses = _uses(graph)
     makers = {name: node for node in graph.node for name in node.output}
-    sums = [makers.get(node.input[0]) for node in graph.node if node.op_type == "Relu" and uses[node.input[0]] == 1]
+    sums = [makers.get(name) for name in _rectified(graph)]
     return {
         name: other
         for node in sums
@@ -99,3 +100,13 @@ def rectified_sums(graph: onnx.GraphProto) -> dict[str, str]:
         for name, other in permutations(node.input)
         if makers[name].op_type == "Conv" and uses[name] == 1
     }
+
+
+def _uses(graph: onnx.GraphProto) -> Counter[str]:
+    return Counter(name for node in graph.node for name in node.input)
+
+
+def _rectified(graph: onnx.GraphProto) -> dict[str, str]:
+    """Tensors that only a ReLU reads, each with that ReLU's output."""
+    uses = _uses(graph)
+    return {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu" and uses[node.input[0]] == 1}

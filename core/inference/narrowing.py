@@ -39,7 +39,7 @@ def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) 
     least = _LEAST_SAVING * work(layers)
     heavy = [name for name, some in readers.items() if work(some) > least]
     samples: dict[str, list[np.ndarray]] = {name: [] for name in heavy}
-    for seen in values(model, heavy, feeds) if heavy else ():
+    for seen in values(model, heavy, feeds):
         for name, inputs in seen.items():
             places = inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1)
             samples[name].append(places[:, :: places.shape[1] // _MOST_PLACES + 1].copy())

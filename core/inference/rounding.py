@@ -21,7 +21,7 @@ _DAMPING = 0.01  # keeps weights near their own values, for imagery unlike the s
 def round_weights(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> None:
     moments: list[list[np.ndarray]] = [[] for _ in layers]
     rng = np.random.default_rng(0)
-    for seen in values(model, [layer.node.input[0] for layer in layers], feeds) if layers else ():
+    for seen in values(model, [layer.node.input[0] for layer in layers], feeds):
         for layer, sums in zip(layers, moments, strict=True):
             found = second_moments(_patches(layer, seen[layer.node.input[0]], -(-_PLACES // len(feeds)), rng))
             sums[:] = map(np.add, sums, found) if sums else found
