@@ -25,6 +25,7 @@ from landsight.core.inference.description import Description  # noqa: E402
 from landsight.core.inference.sessions import open_session  # noqa: E402
 from landsight.core.inference.tiling import cuts, default_tile  # noqa: E402
 from landsight.core.legend import VEGETATION  # noqa: E402
+from landsight.core.resume import file_hash  # noqa: E402
 from landsight.core.service import LANES, Service  # noqa: E402
 from landsight.core.training.recipe import HALOS, STRIDES  # noqa: E402
 
@@ -53,9 +54,8 @@ def through_worker(
     ]
     with Service("inference.worker", "ONNX Runtime") as worker, ThreadPoolExecutor(LANES + 1) as threads:
         opened, _ = worker.call("open", model=str(model), device=device, threads=os.cpu_count())
-        ready, _ = worker.call(
-            "configure", samples, feed={"dtype": "uint8", "gain": [1 / 255] * 4, "bias": [0] * 4}, fast=fast
-        )
+        feed = {"dtype": "uint8", "gain": [1 / 255] * 4, "bias": [0] * 4}
+        ready, _ = worker.call("configure", samples, feed=feed, fast=fast, digest=file_hash(model))
         if copy:
             print(worker.call("optimise", samples, target=str(copy), metadata=opened["metadata"])[0]["variants"])
             return image, 0

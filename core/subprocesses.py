@@ -24,6 +24,8 @@ from .package import ROOT
 Message = dict[str, Any]
 # Keeps Windows from opening a console window for a child.
 NO_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# Weights and tensors fill gigabytes, which Linux otherwise hands out four kilobytes at a time.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 def write_message(stream: IO[bytes], message: Message, arrays: Sequence[np.ndarray] = ()) -> None:
@@ -57,7 +59,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             creationflags=NO_CONSOLE,
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            env=_HUGE_PAGES | dict(os.environ, PYTHONIOENCODING="utf-8"),
         )
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._requests, self._replies = self._process.stdin, self._process.stdout

@@ -12,8 +12,10 @@ from scipy import ndimage
 from landsight.core.inference.calibration import channel_ranges, convolutions, values
 from landsight.core.inference.equalising import equalise
 from landsight.core.inference.narrowing import narrow
+from landsight.core.inference.pruning import prune
 from landsight.core.inference.quantising import int8_candidates
 from landsight.core.inference.rounding import round_weights
+from landsight.core.inference.stem import fold_stems
 
 FEEDS = [{"image": blobs((40, 48), seed)[None].astype(np.float32) / 255} for seed in range(5)]
 CALIBRATION, UNSEEN = FEEDS[:4], FEEDS[4]
@@ -28,14 +30,15 @@ class Graph:
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def convolve(self, source, inputs, outputs, size=1, rate=1, group=1, gains=1.0):
+    def convolve(self, source, inputs, outputs, size=1, rate=1, group=1, gains=1.0, stride=1):
         """`gains` scales each filter."""
         gains = np.broadcast_to(gains, outputs)
         weights = self.rng.normal(size=(outputs, inputs // group, size, size)) / (size * (inputs / group) ** 0.5)
         for values_ in (weights * gains[:, None, None, None], self.rng.uniform(0, 0.5, outputs) * gains):
             self.tensors.append(numpy_helper.from_array(values_.astype(np.float32), f"weights{len(self.tensors)}"))
         names = [tensor.name for tensor in self.tensors[-2:]]
-        return self.add("Conv", source, *names, dilations=[rate] * 2, pads=[size // 2 * rate] * 4, group=group)
+        steps = {"dilations": [rate] * 2, "strides": [stride] * 2}
+        return self.add("Conv", source, *names, pads=[size // 2 * rate] * 4, group=group, **steps)
 
     def model(self):
         ends = [("image", ["n", 3, "h", "w"]), (self.nodes[-1].output[0], None)]
@@ -44,8 +47,8 @@ class Graph:
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
 
 
-def answer(model):
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, UNSEEN)[0]
+def answer(model, feed=UNSEEN):
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
 
 
 def error(model, truth):
@@ -129,11 +132,71 @@ def test_layers_that_need_their_channels_are_left_alone():
     assert model == before
 
 
-def test_a_narrowed_variant_has_a_whole_one_behind_it():
+def test_slim_variants_have_a_whole_one_behind_them():
     model = wide_head((1, 3))
-    narrowed, whole = int8_candidates(model, CALIBRATION)
-    assert weight_count(narrowed) < weight_count(whole) / 2
-    assert error(narrowed, answer(model)) < 0.3 and error(whole, answer(model)) < 0.1
+    pruned, narrowed, whole = int8_candidates(model, CALIBRATION)
+    assert weight_count(pruned) < weight_count(narrowed) < weight_count(whole) / 2
+    assert max(error(pruned, answer(model)), error(narrowed, answer(model))) < 0.3 and error(whole, answer(model)) < 0.1
+
+
+def with_twins(graph, distinct, copies):
+    """A layer on the image whose filters each occur several times, at different strengths."""
+    name = graph.convolve("image", 3, distinct * copies, 5, gains=20)
+    strengths = graph.rng.uniform(0.5, 2, distinct * copies)
+    for tensor in graph.tensors[-2:]:
+        rows = numpy_helper.to_array(tensor)[np.arange(distinct * copies) % distinct]
+        tensor.CopyFrom(numpy_helper.from_array((rows.T * strengths).T.astype(np.float32), tensor.name))
+    return name
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("branches", [1, 2])
+def test_channels_that_repeat_others_are_pruned_and_made_up_for(seed, branches):
+    graph = Graph(seed)
+    parts = [graph.add("Relu", with_twins(graph, 8, 8)) for _ in range(branches)]
+    graph.convolve(graph.add("Concat", *parts, axis=1) if branches > 1 else parts[0], 64 * branches, 8, 3, 2)
+    model = graph.model()
+    truth = answer(model)
+    assert prune(model, convolutions(model.graph, ()), CALIBRATION)
+    *writers, reader = convolutions(model.graph, ())
+    assert all(layer.tensor.dims[0] % 16 == 0 for layer in writers) and reader.tensor.dims[1] <= 48 * branches
+    # Without the refit, a quarter of the channels would take a quarter of the variance along: an error of 0.5.
+    assert error(model, truth) < 0.1
+
+
+@pytest.mark.parametrize("obstacle", ["needed", "shortcut", "groups", "softmax", "joined by rows"])
+def test_channels_that_cannot_go_are_not_pruned(obstacle):
+    graph = Graph()
+    if obstacle == "needed":
+        noise = graph.add("Sin", graph.convolve("image", 3, 256, 5, gains=3000))
+        inner = graph.add("Relu", graph.convolve(noise, 256, 64))
+    else:
+        inner = graph.add("Relu", with_twins(graph, 8, 8))
+    if obstacle == "softmax":
+        inner = graph.add("Softmax", inner, axis=1)
+    if obstacle == "joined by rows":
+        inner = graph.add("Concat", inner, with_twins(graph, 8, 8), axis=2)
+    last = graph.convolve(inner, 64, 64, group=2 if obstacle == "groups" else 1)
+    if obstacle == "shortcut":
+        graph.add("Add", last, inner)
+    model = graph.model()
+    before = copy.deepcopy(model)
+    assert not prune(model, convolutions(model.graph, ()), CALIBRATION)
+    assert model == before
+
+
+@pytest.mark.parametrize("shape", [(40, 48), (37, 45), (1, 2)])
+@pytest.mark.parametrize(
+    ("size", "stride", "rate", "folded_size"), [(7, 2, 1, 4), (5, 2, 1, 3), (9, 2, 1, 5), (7, 1, 1, 7), (5, 2, 2, 5)]
+)
+def test_folding_a_stem_changes_no_answer(shape, size, stride, rate, folded_size):
+    graph = Graph()
+    graph.convolve("image", 3, 8, size, rate, stride=stride)
+    model, feed = graph.model(), {"image": graph.rng.normal(size=(2, 3, *shape)).astype(np.float32)}
+    truth = answer(model, feed)
+    fold_stems(model.graph, convolutions(model.graph, ()))
+    assert convolutions(model.graph, ())[-1].tensor.dims[2] == folded_size
+    np.testing.assert_allclose(answer(model, feed), truth, atol=1e-5)
 
 
 @pytest.mark.parametrize("shortcut_is_rectified", [True, False])

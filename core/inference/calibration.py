@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,6 +21,7 @@ Feeds = Sequence[dict[str, np.ndarray]]
 class Convolution:
     node: onnx.NodeProto
     tensor: onnx.TensorProto
+    bias: onnx.TensorProto | None
 
     @property
     def weights(self) -> np.ndarray:
@@ -33,27 +36,73 @@ class Convolution:
         return list(self._attribute("strides", [1, 1]))
 
     @property
+    def pads(self) -> list[int]:
+        return list(self._attribute("pads", [0] * 4))
+
+    @property
     def dilations(self) -> list[int]:
         return list(self._attribute("dilations", [1, 1]))
+
+    @property
+    def taps(self) -> np.ndarray:
+        """The weights, with a row for each input channel."""
+        return by_channel(self.weights)
 
     def _attribute(self, name: str, default: object) -> np.ndarray:
         found = (helper.get_attribute_value(entry) for entry in self.node.attribute if entry.name == name)
         return np.asarray(next(found, default))
 
     def replace_weights(self, weights: np.ndarray) -> None:
-        self.tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float32), self.tensor.name))
+        _replace(self.tensor, weights)
+
+    def read_through(self, mixing: np.ndarray) -> None:
+        """Takes other input channels, from which `mixing` (old, new) would give the old ones."""
+        self.replace_weights(np.moveaxis(np.tensordot(self.weights, mixing.astype(np.float32), (1, 0)), 3, 1))
+
+    def keep_filters(self, kept: np.ndarray) -> None:
+        self._change_filters(lambda rows: rows[kept])
+
+    def scale_filters(self, scales: np.ndarray) -> None:
+        self._change_filters(lambda rows: (rows.T * scales).T)
+
+    def _change_filters(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        for tensor in filter(None, (self.tensor, self.bias)):
+            _replace(tensor, change(numpy_helper.to_array(tensor)))
+
+
+def _replace(tensor: onnx.TensorProto, contents: np.ndarray) -> None:
+    tensor.CopyFrom(numpy_helper.from_array(contents.astype(np.float32), tensor.name))
+
+
+def by_channel(array: np.ndarray) -> np.ndarray:
+    """A row for each place along the second axis."""
+    return array.swapaxes(0, 1).reshape(array.shape[1], -1)
 
 
 def convolutions(graph: onnx.GraphProto, but: Sequence[str]) -> list[Convolution]:
     """The two-dimensional float32 ones with weights and biases of their own, except for the nodes named."""
-    uses = _uses(graph)
-    own = {t.name: t for t in graph.initializer if uses[t.name] == 1 and t.data_type == onnx.TensorProto.FLOAT}
+    counts = uses(graph)
+    own = {t.name: t for t in graph.initializer if counts[t.name] == 1 and t.data_type == onnx.TensorProto.FLOAT}
     return [
-        Convolution(node, own[node.input[1]])
+        Convolution(node, own[node.input[1]], own.get("".join(node.input[2:])))
         for node in graph.node
         if node.op_type == "Conv" and node.name not in but and all(name in own for name in node.input[1:] if name)
         if len(own[node.input[1]].dims) == 4
     ]
+
+
+def insert_before(
+    graph: onnx.GraphProto, readers: Sequence[Convolution], weights: np.ndarray, **attributes: Any
+) -> None:
+    """Puts a convolution between layers and their input. It has no bias, so their padding still stands for zeros."""
+    source, name = readers[0].node.input[0], f"before_{readers[0].node.name}_{len(graph.node)}"
+    for layer in readers:
+        layer.node.input[0] = name
+    graph.initializer.append(numpy_helper.from_array(weights.astype(np.float32), f"{name}_weights"))
+    place = next(index for index, node in enumerate(graph.node) if name in node.input)
+    graph.node.insert(place, helper.make_node("Conv", [source, f"{name}_weights"], [name], name, **attributes))
+    # The shapes on record for the readers' weights no longer hold.
+    del graph.value_info[:]
 
 
 def values(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> Iterator[dict[str, np.ndarray]]:
@@ -70,6 +119,13 @@ def values(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> Iterat
     session = onnxruntime.InferenceSession(exposed, options, ["CPUExecutionProvider"])
     for feed in feeds:
         yield dict(zip(names, session.run(names, feed), strict=True))
+
+
+def work_shares(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> dict[str, float]:
+    """Each layer's share of the multiplications, by its node's name."""
+    [seen] = values(model, [layer.node.output[0] for layer in layers], feeds[:1])
+    work = {layer.node.name: seen[layer.node.output[0]].size * math.prod(layer.tensor.dims[1:]) for layer in layers}
+    return {name: count / sum(work.values()) for name, count in work.items()}
 
 
 def channel_ranges(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> dict[str, np.ndarray]:
@@ -90,23 +146,29 @@ def channel_ranges(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -
 
 def rectified_sums(graph: onnx.GraphProto) -> dict[str, str]:
     """Convolutions' outputs that are only added to another tensor before a ReLU, each with that other."""
-    uses = _uses(graph)
-    makers = {name: node for node in graph.node for name in node.output}
-    sums = [makers.get(name) for name in _rectified(graph)]
+    counts = uses(graph)
+    maker_of = makers(graph)
+    sums = [maker_of.get(name) for name in _rectified(graph)]
     return {
         name: other
         for node in sums
-        if node is not None and node.op_type == "Add" and all(name in makers for name in node.input)
+        if node is not None and node.op_type == "Add" and all(name in maker_of for name in node.input)
         for name, other in permutations(node.input)
-        if makers[name].op_type == "Conv" and uses[name] == 1
+        if maker_of[name].op_type == "Conv" and counts[name] == 1
     }
 
 
-def _uses(graph: onnx.GraphProto) -> Counter[str]:
+def makers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:
+    return {name: node for node in graph.node for name in node.output}
+
+
+def uses(graph: onnx.GraphProto) -> Counter[str]:
     return Counter(name for node in graph.node for name in node.input)
 
 
 def _rectified(graph: onnx.GraphProto) -> dict[str, str]:
     """Tensors that only a ReLU reads, each with that ReLU's output."""
-    uses = _uses(graph)
-    return {node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu" and uses[node.input[0]] == 1}
+    counts = uses(graph)
+    return {
+        node.input[0]: node.output[0] for node in graph.node if node.op_type == "Relu" and counts[node.input[0]] == 1
+    }

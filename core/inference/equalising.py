@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from .calibration import Convolution, Feeds, channel_ranges
 
@@ -26,7 +25,6 @@ def equalise(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds
     measured = [sorted(stream & made) for stream in streams]
     found = channel_ranges(model, [name for names in measured for name in names], feeds)
     ranges = {name: np.abs(ends).max(0).clip(1e-12) for name, ends in found.items()}
-    biases = {tensor.name: tensor for tensor in model.graph.initializer}
     for stream, names in zip(streams, measured, strict=True):
         if len({len(ranges[name]) for name in names}) > 1:  # one channel, added to many
             continue
@@ -34,9 +32,7 @@ def equalise(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds
         scales = shares.clip(_LEAST_RANGE) ** -_STRENGTH
         for layer in layers:
             if layer.node.output[0] in stream:
-                layer.replace_weights(layer.weights * scales[:, None, None, None])
-                for name in filter(None, layer.node.input[2:]):
-                    biases[name].CopyFrom(numpy_helper.from_array(numpy_helper.to_array(biases[name]) * scales, name))
+                layer.scale_filters(scales)
             if layer.node.input[0] in stream:
                 by_filter = scales.reshape(layer.groups, -1).repeat(layer.tensor.dims[0] // layer.groups, 0)
                 layer.replace_weights(layer.weights / by_filter[:, :, None, None])

@@ -140,7 +140,7 @@ def segment(
                 "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."
             )
         labeller = _Labeller(settings, imagery, predictor.halo, predictor.description.stride, bool(confidence))
-        digest = file_hash(settings.path)
+        digest = predictor.digest
         if cluster:
             predictor.service.stop()
             cluster.require_on_each_worker(_require_same_model, settings, digest)

@@ -5,13 +5,13 @@ An ASPP head on 2,048 channels is half of a network's work, and for a few classe
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
 
-from .calibration import Convolution, Feeds, values
+from .calibration import Convolution, Feeds, by_channel, insert_before, values, work_shares
 from .tiling import round_up
 
 _LEAST_CHANNELS, _MOST_CHANNELS = 256, 4096
@@ -30,38 +30,35 @@ def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) 
             readers.setdefault(layer.node.input[0], []).append(layer)
     if not readers or len(feeds) < _HELD_OUT:
         return False
-    [first] = values(model, [layer.node.input[0] for layer in layers], feeds[:1])
-
-    def work(some: Sequence[Convolution]) -> float:
-        places = (first[layer.node.input[0]][:, 0].size / np.prod(layer.strides) for layer in some)
-        return float(sum(count * np.prod(layer.tensor.dims) for count, layer in zip(places, some, strict=True)))
-
-    least = _LEAST_SAVING * work(layers)
-    heavy = [name for name, some in readers.items() if work(some) > least]
+    shares = work_shares(model, layers, feeds)
+    work = {name: sum(shares[layer.node.name] for layer in some) for name, some in readers.items()}
+    heavy = [name for name in readers if work[name] > _LEAST_SAVING]
     samples: dict[str, list[np.ndarray]] = {name: [] for name in heavy}
     for seen in values(model, heavy, feeds):
         for name, inputs in seen.items():
-            places = inputs.swapaxes(0, 1).reshape(inputs.shape[1], -1)
+            places = by_channel(inputs)
             samples[name].append(places[:, :: places.shape[1] // _MOST_PLACES + 1].copy())
     narrowed = False
     for name, found in samples.items():
         held_out = np.hstack(found[1::_HELD_OUT])
         del found[1::_HELD_OUT]
-        squeeze, expand = _factors(np.hstack(found), held_out, [layer.weights for layer in readers[name]])
+        squeeze, expand = _factors(np.hstack(found), held_out, [layer.taps for layer in readers[name]])
         width, channels = squeeze.shape
-        if work(readers[name]) * (1 - width / channels) - first[name].size * width > least:
-            _insert(model.graph, readers[name], squeeze, expand)
+        weights = sum(math.prod(layer.tensor.dims) for layer in readers[name])
+        if work[name] * (1 - width / channels - squeeze.size / weights) > _LEAST_SAVING:
+            for layer in readers[name]:
+                layer.read_through(expand)
+            insert_before(model.graph, readers[name], squeeze[:, :, None, None])
             narrowed = True
     return narrowed
 
 
-def _factors(fitting: np.ndarray, held_out: np.ndarray, kernels: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """A (width, channels) matrix and its way back, through which the kernels' output changes least."""
+def _factors(fitting: np.ndarray, held_out: np.ndarray, taps: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A (width, channels) matrix and its way back, through which the layers' output changes least."""
     moment = (fitting @ fitting.T).astype(float) / fitting.shape[1]
     # The samples are few for so many channels, so each is also taken to vary on its own.
     own = 0.5 * fitting.var(1) + 1e-3 * moment.diagonal().mean() + 1e-12
     root = np.linalg.cholesky(moment + np.diag(own))
-    taps = [np.moveaxis(kernel, 1, 0).reshape(len(moment), -1) for kernel in kernels]
     powers, directions = np.linalg.eigh(root.T @ sum(tap @ tap.T for tap in taps) @ root)
     mixtures = np.linalg.solve(root.T, directions).T
     mixed = mixtures @ held_out
@@ -72,17 +69,3 @@ def _factors(fitting: np.ndarray, held_out: np.ndarray, kernels: Sequence[np.nda
     squeeze, expand = mixtures[-width:] * scales[:, None], root @ directions[:, -width:] / scales
     size = np.abs(squeeze).max()
     return (squeeze / size).astype(np.float32), (expand * size).astype(np.float32)
-
-
-def _insert(graph: onnx.GraphProto, readers: Sequence[Convolution], squeeze: np.ndarray, expand: np.ndarray) -> None:
-    """Without a bias, so that the zeros of the readers' padding still stand for zeros."""
-    source = readers[0].node.input[0]
-    name = f"{source}_narrowed"
-    for layer in readers:
-        layer.node.input[0] = name
-        layer.replace_weights(np.moveaxis(np.tensordot(layer.weights, expand, (1, 0)), 3, 1))
-    graph.initializer.append(numpy_helper.from_array(squeeze[:, :, None, None], f"{name}_weights"))
-    place = next(index for index, node in enumerate(graph.node) if name in node.input)
-    graph.node.insert(place, helper.make_node("Conv", [source, f"{name}_weights"], [name], name, kernel_shape=[1, 1]))
-    # The shapes on record for the readers' weights no longer hold.
-    del graph.value_info[:]

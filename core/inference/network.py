@@ -15,7 +15,6 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..options import MIN_TILE
-from ..resume import file_hash
 from ..service import LANES
 from .agreement import Agreement, compare
 from .description import Description, read_description
@@ -115,15 +114,18 @@ class Network:
         asked = description.overlap / 200 * (self.intake.width or 0)
         self.halo = int(np.clip(round_up(max(reach, asked), 8), MIN_HALO, MAX_HALO))
 
-    def try_variant(self, samples: Sequence[np.ndarray]) -> str:
-        """Switches to this device's fast variant if it agrees on the samples. Otherwise returns why not."""
+    def try_variant(self, samples: Sequence[np.ndarray], digest: str) -> str:
+        """Switches to this device's fast variant if it agrees on the samples. Otherwise returns why not.
+
+        `digest` is the hash of the model's file.
+        """
         path = variant_path(self.path, VARIANT_OF_DEVICE[self.device])
         if not path.is_file():
             return f"there is no {path.name} beside the model (optimisemodel makes one)"
         try:
             session = open_session(path, self.device, self.threads, half=True)
             made_for = json.loads(session.get_modelmeta().custom_metadata_map.get(VARIANT_KEY, "{}"))
-            if made_for.get("source") != file_hash(self.path):
+            if made_for.get("source") != digest:
                 return f"{path.name} was made from another model file (optimisemodel makes a new one)"
             if not self.feed.equals(Feed(**made_for["feed"])):
                 return f"{path.name} was made for another SCALE, MEAN or STD"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ..rasters.engine import cores
 from ..rasters.grid import Window
 from ..rasters.ground import pixel_size
 from ..rasters.raster import Raster
+from ..resume import file_hash
 from ..service import Service
 from .description import Description, read_description
 from .imagery import Imagery, NoValidPixels, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
@@ -55,7 +57,10 @@ class Predictor:
         self._settings, self.service = settings, Service("inference.worker", "ONNX Runtime")
         try:
             given = {"model": str(settings.path), "device": settings.device, "threads": threads or cores()}
-            reply, _ = self.service.call("open", (), progress, **given)
+            with ThreadPoolExecutor(1) as meanwhile:
+                digest = meanwhile.submit(file_hash, settings.path)
+                reply, _ = self.service.call("open", (), progress, **given)
+            self.digest = digest.result()
             self.device: str = reply["device"]
             self.intake = Intake(**reply["intake"])
             self.description = _overruled(read_description(reply["metadata"], settings.path.name), settings)
@@ -109,7 +114,8 @@ class Predictor:
             progress.warn(str(error))
             samples, fill = [np.zeros((SAMPLE_SIDE, SAMPLE_SIDE, self.intake.channels), imagery.dtype)], ()
         feed = asdict(feed_for(self.description, self.intake, imagery.dtype))
-        reply, _ = self.service.call("configure", samples, progress, feed=feed, fast=self._settings.fast)
+        given = {"feed": feed, "fast": self._settings.fast, "digest": self.digest}
+        reply, _ = self.service.call("configure", samples, progress, **given)
         self.answer, self.halo = Answer(**reply["answer"]), reply["halo"]
         self.precision = "fast" if reply["checked"] else "exact"
         if reply["why_exact"]:

@@ -12,10 +12,12 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from .calibration import Feeds, channel_ranges, convolutions, rectified_sums
+from .calibration import Feeds, channel_ranges, convolutions, makers, rectified_sums
 from .equalising import equalise
 from .narrowing import narrow
+from .pruning import prune
 from .rounding import round_weights
+from .stem import fold_stems
 
 _QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
 
@@ -26,10 +28,13 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds) -> Iterator[onnx.Model
     model = _folded(model)
     kept_in_float = _output_layers(model.graph)
     equalise(model, convolutions(model.graph, kept_in_float), feeds)
-    narrowed = copy.deepcopy(model)
-    if narrow(narrowed, convolutions(narrowed.graph, kept_in_float), feeds):
-        yield _quantised(narrowed, kept_in_float, feeds)
-    yield _quantised(model, kept_in_float, feeds)
+    versions = [model]
+    for slim in (narrow, prune):
+        slimmer = copy.deepcopy(versions[-1])
+        if slim(slimmer, convolutions(slimmer.graph, kept_in_float), feeds):
+            versions.append(slimmer)
+    while versions:
+        yield _quantised(versions.pop(), kept_in_float, feeds)
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -53,6 +58,7 @@ class _Reader(quantization.CalibrationDataReader):
 
 
 def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -> onnx.ModelProto:
+    fold_stems(model.graph, convolutions(model.graph, kept_in_float))
     layers = convolutions(model.graph, kept_in_float)
     round_weights(model, layers, feeds)
     # A residual branch often goes far below what its shortcut can lift over zero, which would waste levels.
@@ -78,11 +84,11 @@ def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -
 
 def _output_layers(graph: onnx.GraphProto) -> list[str]:
     """The last convolutions and all after them. They cost little, and rounded scores would tie."""
-    makers = {name: node for node in graph.node for name in node.output}
+    maker_of = makers(graph)
     found: dict[str, None] = {}
     waiting = [graph.output[0].name]
     while waiting:
-        node = makers.get(waiting.pop())
+        node = maker_of.get(waiting.pop())
         if node is not None and node.name not in found and node.op_type != "Shape":
             found[node.name] = None
             if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm"):

@@ -31,7 +31,7 @@ class _Worker:
     def configure(self, given: Message, samples: list[np.ndarray], progress: Progress) -> Reply:
         network = self.network
         network.configure(Feed(**given["feed"]), samples)
-        why_exact = network.try_variant(samples) if given["fast"] else ""
+        why_exact = network.try_variant(samples, given["digest"]) if given["fast"] else ""
         checked = str(network.checked) if network.variant is not None else ""
         return {"answer": asdict(network.answer), "halo": network.halo, "why_exact": why_exact, "checked": checked}, []
 
