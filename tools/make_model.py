@@ -18,11 +18,14 @@ from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 from landsight.core.training.dataset import Sources
 from landsight.core.training.job import Choices, train
-from landsight.core.training.recipe import Recipe
+from landsight.core.training.recipe import Recipe, standard_recipe
 
-# The standard recipe learns faster, but over this many steps it ends no better on the validation blocks.
-COMPACT = Recipe(chip=96, batch=16, muon=False)
-STEPS = 8000
+# Each cycle starts from the one before. The first learns to do without exact colours, and the second to use them
+# where they can be trusted.
+CYCLES = {
+    "compact": [Recipe(steps=8000, chip=96, batch=16, muon=False), Recipe(steps=9000, colour_shifts=(1.0, 0.1, 0.0))],
+    "resnet50": [replace(standard_recipe("resnet50"), steps=8000)],
+}
 
 
 def sources(forest: Path, training: list[Zone]) -> Sources:
@@ -43,8 +46,8 @@ def main() -> None:
     parser.add_argument("forest", type=Path, help="the folder with flair-herault, flair-patches and treesatai-patches")
     parser.add_argument("model", type=Path)
     parser.add_argument("--protocol", choices=PROTOCOLS, default=PROTOCOLS[0])
-    parser.add_argument("--architecture", default="compact")
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--architecture", choices=CYCLES, default="compact")
+    parser.add_argument("--steps", type=int, help="of each cycle")
     parser.add_argument("--score-only", action="store_true")
     args = parser.parse_args()
     if not (args.forest / "flair-herault").is_dir():
@@ -53,11 +56,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         found = list(zones(args.forest, args.protocol, Path(scratch)))
         if not args.score_only:
+            data, start = sources(args.forest, [zone for zone in found if zone.training]), None
+            cycles = CYCLES[args.architecture]
             with Outputs() as outputs:
-                recipe = COMPACT if args.architecture == "compact" else None
-                choices = Choices(args.architecture, steps=args.steps, augmentation="strong", recipe=recipe)
-                data = sources(args.forest, [zone for zone in found if zone.training])
-                train(data, choices, outputs.draft(args.model), Progress(say, say))
+                drafts = [Path(scratch, f"cycle{index}.onnx") for index in range(1, len(cycles))]
+                for recipe, model in zip(cycles, [*drafts, outputs.draft(args.model)], strict=True):
+                    choices = Choices(args.architecture, start, steps=args.steps, augmentation="strong", recipe=recipe)
+                    train(data, choices, model, Progress(say, say))
+                    start = model
         pairs = [(zone.image, zone.test) for zone in found if zone.test]
         matrix, precisions = pooled_matrix(args.model.resolve(), pairs, Path(scratch))
     scores = score(matrix)

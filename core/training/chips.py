@@ -47,7 +47,8 @@ class ChipSampler:
         if kind == "strong":
             if rng.random() < 0.5:
                 pixels, labels = _patchwork((pixels, labels), self._chip(rng, side), rng)
-            pixels = _as_another_survey(pixels, rng, 1.0 if rng.random() < 0.5 else 0.25)
+            shifts = self._recipe.colour_shifts
+            pixels = _as_another_survey(pixels, rng, shifts[int(rng.random() * len(shifts))])
         elif kind == "channels":
             # Each image counts four times: as it is, and as its red, green and blue channel alone.
             choice = rng.integers(len(self._colour_bands) + 1)

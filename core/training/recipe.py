@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 ARCHITECTURES = ("compact", "resnet50")
@@ -23,6 +24,8 @@ class Recipe:
     batch: int = 10
     learning_rate: float = 0.003
     augmentation: str = "light"
+    # How far `strong` moves a chip's colours; each is drawn as often.
+    colour_shifts: Sequence[float] = (1.0, 0.25)
     # True: plain Adam at a constant rate on cross-entropy. False: one cycle, plus soft IoU.
     as_published: bool = False
     # Its own work grows with the weights, and on a CPU would outweigh the rest of a resnet50 step.
