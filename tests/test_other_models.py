@@ -212,5 +212,5 @@ def test_calibration_and_check_both_get_a_rare_class():
     chips[3][:], chips[5][:16] = (9, 200, 9), (9, 200, 9)
     network = Network(Path(model("m.onnx")), "cpu", 1)
     network.configure(Feed("uint8", [1 / 255] * 3, [0.0] * 3), chips)
-    first, second, *_ = _rarest_first(chips, network)
+    (first, second, *_), _ = _rarest_first(chips, network)
     assert first is chips[3] and second is chips[5]

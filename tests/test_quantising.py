@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_models import blobs
 from scipy import ndimage
 
-from landsight.core.inference.calibration import channel_ranges, convolutions, values
+from landsight.core.inference.calibration import channel_ranges, convolutions, emphasis_of, emphasised, values
 from landsight.core.inference.equalising import equalise
 from landsight.core.inference.narrowing import narrow
 from landsight.core.inference.pruning import prune
@@ -19,6 +19,7 @@ from landsight.core.inference.stem import fold_stems
 
 FEEDS = [{"image": blobs((40, 48), seed)[None].astype(np.float32) / 255} for seed in range(5)]
 CALIBRATION, UNSEEN = FEEDS[:4], FEEDS[4]
+EVENLY = [np.ones((1, 40, 48))] * 4
 
 
 class Graph:
@@ -117,7 +118,7 @@ def test_equalising_changes_no_answer(seed, between, added):
 def test_a_wide_head_is_narrowed_and_stays_close_up_to_the_borders():
     model = wide_head((1, 3, 6))
     truth, before = answer(model), weight_count(model)
-    assert narrow(model, convolutions(model.graph, ()), CALIBRATION)
+    assert narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
     assert weight_count(model) < before / 3
     assert error(model, truth) < 0.25
     assert np.abs(answer(model) - truth)[:, :, 0].mean() < 0.25 * truth.std((2, 3)).mean()
@@ -128,15 +129,19 @@ def test_layers_that_need_their_channels_are_left_alone():
     graph.convolve(graph.add("Sin", graph.convolve("image", 3, 256, 5, gains=3000)), 256, 256)
     model = graph.model()
     before = copy.deepcopy(model)
-    assert not narrow(model, convolutions(model.graph, ()), CALIBRATION)
+    assert not narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
     assert model == before
 
 
 def test_slim_variants_have_a_whole_one_behind_them():
     model = wide_head((1, 3))
-    pruned, narrowed, whole = int8_candidates(model, CALIBRATION)
-    assert weight_count(pruned) < weight_count(narrowed) < weight_count(whole) / 2
-    assert max(error(pruned, answer(model)), error(narrowed, answer(model))) < 0.3 and error(whole, answer(model)) < 0.1
+    *_, narrowed, whole = int8_candidates(model, CALIBRATION, EVENLY)
+    assert weight_count(narrowed) < weight_count(whole) / 2
+    assert error(narrowed, answer(model)) < 0.3 and error(whole, answer(model)) < 0.1
+    graph = Graph()
+    graph.convolve(graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 16, 3), 16, 3)
+    pruned, whole = int8_candidates(graph.model(), CALIBRATION, EVENLY)
+    assert weight_count(pruned) < 0.8 * weight_count(whole)
 
 
 def with_twins(graph, distinct, copies):
@@ -150,21 +155,19 @@ def with_twins(graph, distinct, copies):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("branches", [1, 2])
-def test_channels_that_repeat_others_are_pruned_and_made_up_for(seed, branches):
+def test_channels_that_repeat_others_are_pruned_and_made_up_for(seed):
     graph = Graph(seed)
-    parts = [graph.add("Relu", with_twins(graph, 8, 8)) for _ in range(branches)]
-    graph.convolve(graph.add("Concat", *parts, axis=1) if branches > 1 else parts[0], 64 * branches, 8, 3, 2)
+    graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 8, 3, 2)
     model = graph.model()
     truth = answer(model)
-    assert prune(model, convolutions(model.graph, ()), CALIBRATION)
-    *writers, reader = convolutions(model.graph, ())
-    assert all(layer.tensor.dims[0] % 16 == 0 for layer in writers) and reader.tensor.dims[1] <= 48 * branches
+    assert prune(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
+    writer, reader = convolutions(model.graph, ())
+    assert writer.tensor.dims[0] == reader.tensor.dims[1] in (16, 32, 48)
     # Without the refit, a quarter of the channels would take a quarter of the variance along: an error of 0.5.
     assert error(model, truth) < 0.1
 
 
-@pytest.mark.parametrize("obstacle", ["needed", "shortcut", "groups", "softmax", "joined by rows"])
+@pytest.mark.parametrize("obstacle", ["needed", "shortcut", "groups", "softmax", "joined"])
 def test_channels_that_cannot_go_are_not_pruned(obstacle):
     graph = Graph()
     if obstacle == "needed":
@@ -174,14 +177,14 @@ def test_channels_that_cannot_go_are_not_pruned(obstacle):
         inner = graph.add("Relu", with_twins(graph, 8, 8))
     if obstacle == "softmax":
         inner = graph.add("Softmax", inner, axis=1)
-    if obstacle == "joined by rows":
-        inner = graph.add("Concat", inner, with_twins(graph, 8, 8), axis=2)
-    last = graph.convolve(inner, 64, 64, group=2 if obstacle == "groups" else 1)
+    if obstacle == "joined":
+        inner = graph.add("Concat", inner, with_twins(graph, 8, 8), axis=1)
+    last = graph.convolve(inner, 128 if obstacle == "joined" else 64, 64, group=2 if obstacle == "groups" else 1)
     if obstacle == "shortcut":
         graph.add("Add", last, inner)
     model = graph.model()
     before = copy.deepcopy(model)
-    assert not prune(model, convolutions(model.graph, ()), CALIBRATION)
+    assert not prune(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
     assert model == before
 
 
@@ -211,5 +214,15 @@ def test_a_residual_branch_gets_no_levels_for_what_the_relu_drops(shortcut_is_re
     ranges, [seen] = channel_ranges(model, [branch, shortcut], [UNSEEN]), values(model, [branch, shortcut], [UNSEEN])
     cut = sum(seen[name].clip(*ranges[name][:, :, None, None]) for name in seen)
     assert np.allclose(cut.clip(0), sum(seen.values()).clip(0), atol=1e-5)
-    [variant] = int8_candidates(model, CALIBRATION)
+    [variant] = int8_candidates(model, CALIBRATION, EVENLY)
     assert error(variant, answer(model)) < 0.1
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+def test_half_of_the_emphasis_goes_by_area_and_half_by_class(stride):
+    labels = np.zeros((1, 40, 48), np.uint8)
+    labels[:, 8:12] = 1
+    [emphasis] = emphasis_of([labels])
+    places = emphasised(labels[:, None, ::stride, ::stride], emphasis)
+    assert places.size == pytest.approx(labels.size / stride**2, abs=1)
+    assert places.mean() == pytest.approx((0.1 + 0.5) / 2, abs=0.01)

@@ -15,6 +15,8 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 Feeds = Sequence[dict[str, np.ndarray]]
+Emphasis = Sequence[np.ndarray]  # (batch, rows, columns) for each feed
+_LEAST_CLASS_SHARE = 0.003  # so that a few stray pixels do not count as a whole class
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,22 @@ def _replace(tensor: onnx.TensorProto, contents: np.ndarray) -> None:
 def by_channel(array: np.ndarray) -> np.ndarray:
     """A row for each place along the second axis."""
     return array.swapaxes(0, 1).reshape(array.shape[1], -1)
+
+
+def emphasis_of(labels: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """How much each pixel counts, 1 on average: half by area, and half evenly by class, as the check goes by class."""
+    sizes = np.sum([np.bincount(batch.ravel(), minlength=256) for batch in labels], 0)
+    rarity = 1 / (sizes / sizes.sum()).clip(_LEAST_CLASS_SHARE)
+    weights = 0.5 + 0.5 * rarity / np.average(rarity, weights=sizes)
+    return [weights[batch] for batch in labels]
+
+
+def emphasised(tensor: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+    """(channels, places) of an NCHW tensor, with each place about as often as it counts."""
+    shape = (len(tensor), *tensor.shape[2:])
+    centres = [((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(shape, emphasis.shape, strict=True)]
+    turns = np.diff(np.ceil(emphasis[np.ix_(*centres)].cumsum()), prepend=0).astype(int)
+    return by_channel(tensor).repeat(turns, 1)
 
 
 def convolutions(graph: onnx.GraphProto, but: Sequence[str]) -> list[Convolution]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from .calibration import Convolution, Feeds, by_channel, insert_before, values, work_shares
+from .calibration import Convolution, Emphasis, Feeds, emphasised, insert_before, values, work_shares
 from .tiling import round_up
 
 _LEAST_CHANNELS, _MOST_CHANNELS = 256, 4096
@@ -22,7 +22,7 @@ _MOST_PLACES = 1024  # of one sample
 _HELD_OUT = 4  # one sample in this many sets the width, and the others the mixtures
 
 
-def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> bool:
+def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds, emphasis: Emphasis) -> bool:
     """Whether any layer was worth it."""
     readers: dict[str, list[Convolution]] = {}
     for layer in layers:
@@ -34,18 +34,18 @@ def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) 
     work = {name: sum(shares[layer.node.name] for layer in some) for name, some in readers.items()}
     heavy = [name for name in readers if work[name] > _LEAST_SAVING]
     samples: dict[str, list[np.ndarray]] = {name: [] for name in heavy}
-    for seen in values(model, heavy, feeds):
+    for seen, weights in zip(values(model, heavy, feeds), emphasis, strict=False):
         for name, inputs in seen.items():
-            places = by_channel(inputs)
-            samples[name].append(places[:, :: places.shape[1] // _MOST_PLACES + 1].copy())
+            places = emphasised(inputs, weights)
+            samples[name].append(places[:, :: inputs[:, 0].size // _MOST_PLACES + 1].copy())
     narrowed = False
     for name, found in samples.items():
         held_out = np.hstack(found[1::_HELD_OUT])
         del found[1::_HELD_OUT]
         squeeze, expand = _factors(np.hstack(found), held_out, [layer.taps for layer in readers[name]])
         width, channels = squeeze.shape
-        weights = sum(math.prod(layer.tensor.dims) for layer in readers[name])
-        if work[name] * (1 - width / channels - squeeze.size / weights) > _LEAST_SAVING:
+        size = sum(math.prod(layer.tensor.dims) for layer in readers[name])
+        if work[name] * (1 - width / channels - squeeze.size / size) > _LEAST_SAVING:
             for layer in readers[name]:
                 layer.read_through(expand)
             insert_before(model.graph, readers[name], squeeze[:, :, None, None])

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from .calibration import Feeds, channel_ranges, convolutions, makers, rectified_sums
+from .calibration import Emphasis, Feeds, channel_ranges, convolutions, makers, rectified_sums
 from .equalising import equalise
 from .narrowing import narrow
 from .pruning import prune
@@ -22,7 +22,7 @@ from .stem import fold_stems
 _QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
 
 
-def int8_candidates(model: onnx.ModelProto, feeds: Feeds) -> Iterator[onnx.ModelProto]:
+def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) -> Iterator[onnx.ModelProto]:
     """The fastest first. The next is made only when asked for."""
     logging.getLogger().setLevel(logging.ERROR)
     model = _folded(model)
@@ -31,7 +31,7 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds) -> Iterator[onnx.Model
     versions = [model]
     for slim in (narrow, prune):
         slimmer = copy.deepcopy(versions[-1])
-        if slim(slimmer, convolutions(slimmer.graph, kept_in_float), feeds):
+        if slim(slimmer, convolutions(slimmer.graph, kept_in_float), feeds, emphasis):
             versions.append(slimmer)
     while versions:
         yield _quantised(versions.pop(), kept_in_float, feeds)

@@ -23,6 +23,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 from ..errors import LandsightError
 from ..progress import Progress
 from ..resume import file_hash
+from .calibration import emphasis_of
 from .description import Description
 from .network import VARIANT_KEY, Network, variant_path
 from .quantising import int8_candidates
@@ -45,13 +46,16 @@ def write_described(source: Path, description: Description, target: Path) -> Non
 
 def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Progress) -> dict[str, dict[str, Any]]:
     """Writes beside a configured network's file the variants that pass the check, and reports on each."""
-    chips = _rarest_first([sample[: network.intake.height, : network.intake.width] for sample in samples], network)
+    cropped = [sample[: network.intake.height, : network.intake.width] for sample in samples]
+    chips, labels = _rarest_first(cropped, network)
     # Checked on other chips than it was calibrated on, where there are enough.
-    calibration, check = (chips[::2], chips[1::2]) if len(chips) > 3 else (chips, chips)
+    every = 2 if len(chips) > 3 else 1
+    check = chips[every - 1 :: every]
     identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.feed)})
-    feeds = [{network.intake.name: network.scaled(batch)} for _, batch in network.batches(calibration)]
+    feeds = [{network.intake.name: network.scaled(batch)} for _, batch in network.batches(chips[::every])]
+    emphasis = emphasis_of([batch[..., 0] for _, batch in network.batches(labels[::every])])
     builders: dict[str, Callable[[onnx.ModelProto], Iterable[onnx.ModelProto]]] = {
-        "int8": lambda model: int8_candidates(model, feeds),
+        "int8": lambda model: int8_candidates(model, feeds, emphasis),
         "fp16": lambda model: [_halved(model)],
     }
     reports: dict[str, dict[str, Any]] = {}
@@ -76,10 +80,15 @@ def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Pro
     return reports
 
 
-def _rarest_first(chips: Sequence[np.ndarray], network: Network) -> list[np.ndarray]:
-    """So that taking every other chip finds each class. One that calibration misses has its values cut off."""
-    counts = np.array([np.bincount(network.label(chip)[0].ravel(), minlength=256) for chip in chips])
-    return [chips[index] for index in np.argsort(-(counts / counts.sum(0).clip(1)).sum(1), kind="stable")]
+def _rarest_first(chips: Sequence[np.ndarray], network: Network) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The chips, and their labels as one band, so that every other chip finds each class.
+
+    A class that calibration misses has its values cut off.
+    """
+    labels = [network.label(chip)[0][..., None] for chip in chips]
+    counts = np.array([np.bincount(found.ravel(), minlength=256) for found in labels])
+    order = np.argsort(-(counts / counts.sum(0).clip(1)).sum(1), kind="stable")
+    return [chips[index] for index in order], [labels[index] for index in order]
 
 
 def _trial(network: Network, path: Path, device: str, kind: str, chips: Sequence[np.ndarray]) -> dict[str, Any]:
