@@ -51,8 +51,9 @@ class Train(Algorithm):
         form.choice(
             "ARCHITECTURE",
             "Network",
-            "'compact', the default, suits a CPU. 'resnet50' is the network of Choi et al. 2019, and needs a GPU.",
-            ARCHITECTURES,
+            "'compact', the default, suits a CPU. 'medium', that of the shipped model, is slower and sees more "
+            "context. 'resnet50' is the network of Choi et al. 2019, and needs a GPU.",
+            list(ARCHITECTURES),
             unset=True,
         )
         form.choice(
@@ -65,8 +66,8 @@ class Train(Algorithm):
         form.number(
             "STEPS",
             "Steps",
-            "More steps take longer and usually map better. The standard recipe has 1,500 for "
-            "compact and 6,000 for resnet50.",
+            "More steps take longer and usually map better. The standard recipe has 6,000 for resnet50 and "
+            "1,500 for the others.",
             None,
             1,
             MAX_STEPS,

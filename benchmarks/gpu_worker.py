@@ -27,7 +27,7 @@ from landsight.core.inference.tiling import cuts, default_tile  # noqa: E402
 from landsight.core.legend import VEGETATION  # noqa: E402
 from landsight.core.resume import file_hash  # noqa: E402
 from landsight.core.service import LANES, Service  # noqa: E402
-from landsight.core.training.recipe import HALOS, STRIDES  # noqa: E402
+from landsight.core.training.recipe import ARCHITECTURES  # noqa: E402
 
 
 def image_of(size: int) -> np.ndarray:
@@ -40,7 +40,8 @@ def image_of(size: int) -> np.ndarray:
 def make_resnet50(path: Path, image: np.ndarray, steps: int) -> None:
     from paper_network import write_trained
 
-    kind = {"architecture": "resnet50", "halo": HALOS["resnet50"], "stride": STRIDES["resnet50"]}
+    shape = ARCHITECTURES["resnet50"]
+    kind = {"architecture": "resnet50", "halo": shape.halo, "stride": shape.stride}
     description = Description(("blue", "green", "red", "nir"), 0.6, VEGETATION, **kind)
     write_trained(path, image, steps, description.to_metadata())
 

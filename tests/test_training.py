@@ -1,4 +1,5 @@
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,15 @@ def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch)
     assert json.loads(names) == {"0": "Open", "1": "Wood"}
 
 
+def test_compact_models_of_earlier_releases_still_fit_the_network():
+    """The names and shapes of the weights that users have stored, so this digest must never change."""
+    from landsight.core.training.networks import DeepLab
+
+    weights = DeepLab("compact", 4, 3, detail=False, pretrained=False).state_dict()
+    layout = json.dumps(sorted((name, tensor.shape) for name, tensor in weights.items()))
+    assert zlib.crc32(layout.encode()) == 379354757
+
+
 def test_resnet50_trains_exports_and_segments_like_pytorch():
     from safetensors.torch import load_file
 
@@ -126,6 +136,19 @@ def test_validation_blocks_never_reach_a_chip_even_from_another_image():
         chips, targets = sampler.batch(step)
         seen = (chips.permute(0, 2, 3, 1)[targets != UNLABELLED] * 255).round().long() * 2 // split.side
         assert held.isdisjoint(map(tuple, seen.unique(dim=0).tolist()))
+    recipe = Recipe(augmentation="channels", batch=40, learns_validation_blocks=True)
+    assert (ChipSampler(patches, split, recipe, []).batch(0)[1] != UNLABELLED).all()
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.0, 1 / 8), (0.5, 9 / 16), (1.0, 1.0)])
+def test_a_share_of_chips_stays_north_up(share, expected):
+    from landsight.core.training.chips import ChipSampler
+
+    patches = [Patch(np.indices((200, 200), np.uint8).transpose(1, 2, 0), forest_scene((200, 200))[1] - 1, (0, 0))]
+    recipe = Recipe(chip=16, batch=400, upright_share=share)
+    chips, _ = ChipSampler(patches, split_into_blocks(patches, 3, 0), recipe, []).batch(0)
+    upright = (chips[:, 0, -1, 0] > chips[:, 0, 0, 0]) & (chips[:, 1, 0, -1] > chips[:, 1, 0, 0])
+    assert upright.float().mean() == pytest.approx(expected, abs=0.06)
 
 
 def test_unlabelled_pixels_count_in_no_loss():
@@ -179,8 +202,11 @@ def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
     assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25
 
 
-@pytest.mark.parametrize("steady", [True, False])
-def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(steady):
+@pytest.mark.parametrize(
+    ("architecture", "steady", "bfloat16"),
+    [("compact", True, False), ("compact", False, True), ("medium", False, False)],
+)
+def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(architecture, steady, bfloat16, monkeypatch):
     from landsight.core.training.chips import ChipSampler
     from landsight.core.training.loop import Trainer
     from landsight.core.training.networks import DeepLab
@@ -190,9 +216,13 @@ def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(steady):
         [Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0))],
         Recipe(steps=3, chip=48, batch=2, steady_backbone=steady),
     )
-    split, network = split_into_blocks(patches, 3, 0), DeepLab("compact", 4, 3, detail=True, pretrained=False)
+    split, network = split_into_blocks(patches, 3, 0), DeepLab(architecture, 4, 3, detail=True, pretrained=False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
+    computed = set()
+    network.classifier.register_forward_hook(lambda layer, _, logits: computed.add((layer.training, logits.dtype)))
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
     Trainer(network, patches, split, ChipSampler(patches, split, recipe, []), recipe, "cpu").run(Path("state"), id)
     same = {name for name, tensor in network.state_dict().items() if torch.equal(tensor, before[name])}
+    assert computed == {(True, torch.bfloat16 if bfloat16 else torch.float32), (False, torch.float32)}
     assert same.isdisjoint(dict(network.named_parameters()))
     assert ("backbone.bn1.running_mean" in same) == steady and "decoder.1.running_mean" not in same

@@ -20,11 +20,18 @@ from landsight.core.training.dataset import Sources
 from landsight.core.training.job import Choices, train
 from landsight.core.training.recipe import Recipe, standard_recipe
 
-# Each cycle starts from the one before. The first learns to do without exact colours, and the second to use them
-# where they can be trusted.
-CYCLES = {
-    "compact": [Recipe(steps=8000, chip=96, batch=16, muon=False), Recipe(steps=9000, colour_shifts=(1.0, 0.1, 0.0))],
-    "resnet50": [replace(standard_recipe("resnet50"), steps=8000)],
+RECIPES = {
+    "medium": Recipe(
+        "medium",
+        steps=16_000,
+        chip=96,
+        batch=18,
+        learning_rate=0.0015,
+        colour_shifts=(1.0, 0.1, 0.0),
+        upright_share=0.5,
+        learns_validation_blocks=True,
+    ),
+    "resnet50": replace(standard_recipe("resnet50"), steps=8000),
 }
 
 
@@ -46,8 +53,8 @@ def main() -> None:
     parser.add_argument("forest", type=Path, help="the folder with flair-herault, flair-patches and treesatai-patches")
     parser.add_argument("model", type=Path)
     parser.add_argument("--protocol", choices=PROTOCOLS, default=PROTOCOLS[0])
-    parser.add_argument("--architecture", choices=CYCLES, default="compact")
-    parser.add_argument("--steps", type=int, help="of each cycle")
+    parser.add_argument("--architecture", choices=RECIPES, default="medium")
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--score-only", action="store_true")
     args = parser.parse_args()
     if not (args.forest / "flair-herault").is_dir():
@@ -56,14 +63,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         found = list(zones(args.forest, args.protocol, Path(scratch)))
         if not args.score_only:
-            data, start = sources(args.forest, [zone for zone in found if zone.training]), None
-            cycles = CYCLES[args.architecture]
+            data = sources(args.forest, [zone for zone in found if zone.training])
+            choices = Choices(
+                args.architecture, steps=args.steps, augmentation="strong", recipe=RECIPES[args.architecture]
+            )
             with Outputs() as outputs:
-                drafts = [Path(scratch, f"cycle{index}.onnx") for index in range(1, len(cycles))]
-                for recipe, model in zip(cycles, [*drafts, outputs.draft(args.model)], strict=True):
-                    choices = Choices(args.architecture, start, steps=args.steps, augmentation="strong", recipe=recipe)
-                    train(data, choices, model, Progress(say, say))
-                    start = model
+                train(data, choices, outputs.draft(args.model), Progress(say, say))
         pairs = [(zone.image, zone.test) for zone in found if zone.test]
         matrix, precisions = pooled_matrix(args.model.resolve(), pairs, Path(scratch))
     scores = score(matrix)

@@ -20,6 +20,8 @@ class ChipSampler:
     """`batch(step)` depends only on the seed and the step, so a resumed run sees the same chips."""
 
     def __init__(self, patches: list[Patch], split: Split, recipe: Recipe, colour_bands: Sequence[int]) -> None:
+        if recipe.learns_validation_blocks:
+            split = Split(split.training + split.validation, [], split.side)
         self._patches, self._pieces, self._recipe = patches, split.training, recipe
         self._colour_bands = list(colour_bands)
         counts = np.array([piece.counts for piece in self._pieces], float)
@@ -40,13 +42,14 @@ class ChipSampler:
     def _augmented_chip(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         kind, side = self._recipe.augmentation, self._recipe.chip
         rescale = kind == "strong" and rng.random() < 0.5
-        pixels, labels = self._chip(rng, round(side * np.exp(rng.uniform(-0.3, 0.3))) if rescale else side)
+        upright = rng.random() < self._recipe.upright_share
+        pixels, labels = self._chip(rng, round(side * np.exp(rng.uniform(-0.3, 0.3))) if rescale else side, upright)
         if labels.shape[0] != side:
             pixels = functional.interpolate(pixels[None], (side, side), mode="bicubic")[0]
             labels = functional.interpolate(labels[None, None], (side, side), mode="nearest-exact")[0, 0]
         if kind == "strong":
             if rng.random() < 0.5:
-                pixels, labels = _patchwork((pixels, labels), self._chip(rng, side), rng)
+                pixels, labels = _patchwork((pixels, labels), self._chip(rng, side, upright), rng)
             shifts = self._recipe.colour_shifts
             pixels = _as_another_survey(pixels, rng, shifts[int(rng.random() * len(shifts))])
         elif kind == "channels":
@@ -58,13 +61,14 @@ class ChipSampler:
             pixels = pixels * rng.uniform(0.95, 1.05)
         return pixels.clamp(0, 1), labels
 
-    def _chip(self, rng: np.random.Generator, side: int) -> tuple[Tensor, Tensor]:
+    def _chip(self, rng: np.random.Generator, side: int, upright: bool) -> tuple[Tensor, Tensor]:
         wanted = rng.choice(len(self._class_odds), p=self._class_odds)
         weights = self._cumulative[wanted]
         piece = self._pieces[np.searchsorted(weights, rng.random() * weights[-1], "right")]
         patch = self._patches[piece.patch]
-        found = np.argwhere(patch.labels[piece.rows, piece.columns] == wanted)
-        corner = found[rng.integers(len(found))] + (piece.rows.start, piece.columns.start) - rng.integers(0, side, 2)
+        is_wanted = patch.labels[piece.rows, piece.columns] == wanted
+        row, column = np.unravel_index(rng.choice(np.flatnonzero(is_wanted)), is_wanted.shape)
+        corner = (piece.rows.start + row, piece.columns.start + column) - rng.integers(0, side, 2)
         top, left = np.clip(corner, 0, np.maximum(np.array(patch.labels.shape) - side, 0))
         pixels = patch.pixels[top : top + side, left : left + side]
         labels = patch.labels[top : top + side, left : left + side].copy()
@@ -74,7 +78,8 @@ class ChipSampler:
         layers = np.dstack(
             [np.pad(pixels, [*missing, (0, 0)], "symmetric"), np.pad(labels, missing, constant_values=UNLABELLED)]
         )
-        layers = np.rot90(layers[::-1] if rng.random() < 0.5 else layers, int(rng.integers(4)))
+        if not upright:
+            layers = np.rot90(layers[::-1] if rng.random() < 0.5 else layers, int(rng.integers(4)))
         turned = torch.from_numpy(layers.copy()).permute(2, 0, 1)
         return turned[:-1] / 255, turned[-1]
 

@@ -35,6 +35,13 @@ class History:
     recent_losses: list[float] = field(default_factory=list)
 
 
+def precision_on(device: str) -> torch.dtype:
+    """For the network's arithmetic. A processor that only emulates bfloat16 would be ten times slower with it."""
+    if device == "cuda":
+        return torch.float16
+    return torch.bfloat16 if getattr(torch.cpu, "_is_avx512_bf16_supported", bool)() else torch.float32
+
+
 class Trainer:
     def __init__(
         self, network: DeepLab, patches: list[Patch], split: Split, sampler: ChipSampler, recipe: Recipe, device: str
@@ -45,7 +52,8 @@ class Trainer:
         self.best = copy.deepcopy(self.average)
         self.history = History()
         self._patches, self._split, self._sampler, self._recipe, self._device = patches, split, sampler, recipe, device
-        self._optimisers = optimisers_for(self.network, recipe)
+        self._precision = precision_on(device)
+        self._optimisers = optimisers_for(self.network, recipe, self._precision)
         self.network.train()
         if recipe.steady_backbone:
             self.network.backbone.eval()
@@ -68,7 +76,7 @@ class Trainer:
     def _learn(self, step: int) -> float:
         pixels, labels = self._sampler.batch(step)
         pixels, labels = pixels.to(self._device, memory_format=torch.channels_last), labels.to(self._device)
-        with torch.autocast(self._device, torch.float16, enabled=self._device == "cuda"):
+        with torch.autocast(self._device, self._precision, enabled=self._precision != torch.float32):
             logits = self.network(pixels)
         loss = segmentation_loss(logits.float(), labels, with_iou=not self._recipe.as_published)
         self.network.zero_grad()

@@ -1,4 +1,4 @@
-"""The two DeepLab networks. Both take 8-bit pixels / 255 and return class logits at the same size."""
+"""The DeepLab networks. All take 8-bit pixels / 255 and return class logits at the same size."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .recipe import IMAGENET_WEIGHTS, STRIDES
+from .recipe import ARCHITECTURES
 
 
 def _block(inputs: int, outputs: int, size: int = 1, rate: int = 1) -> nn.Sequential:
@@ -35,7 +35,8 @@ class AtrousPyramid(nn.Module):
 
 
 class DeepLab(nn.Module):
-    """`compact`: two stages of ResNet-18, ASPP and a stride-4 decoder. `resnet50`: Choi et al. 2019.
+    """`compact`: two stages of ResNet-18, ASPP and a stride-4 decoder. `medium` adds the first block of the third
+    stage. `resnet50`: Choi et al. 2019.
 
     `detail` adds a full-resolution path, for labels that change from one pixel to the next.
     """
@@ -45,24 +46,28 @@ class DeepLab(nn.Module):
 
     def __init__(self, architecture: str, bands: int, classes: int, detail: bool, pretrained: bool) -> None:
         super().__init__()
-        compact = architecture == "compact"
+        shape, small = ARCHITECTURES[architecture], architecture != "resnet50"
         self.register_buffer("mean", torch.zeros(1, bands, 1, 1))
         self.register_buffer("deviation", torch.ones(1, bands, 1, 1))
         self.backbone = timm.create_model(
-            IMAGENET_WEIGHTS[architecture],
+            shape.imagenet_weights,
             pretrained=pretrained,
             in_chans=bands,
             features_only=True,
-            out_indices=(1, 2) if compact else (4,),
-            output_stride=STRIDES[architecture],
+            out_indices=shape.stages,
+            output_stride=shape.stride,
         )
-        if compact:
+        self.context = None
+        if architecture == "medium":
+            del self.backbone.layer3[1:]
+            self.context = _block(256, 128)
+        if small:
             self.pyramid = AtrousPyramid(128, 32, 48, (1, 2, 4, 6))
             self.skip = _block(64, 16)
         else:
             self.pyramid = AtrousPyramid(2048, 256, 256, range(2, 15, 2))
-        self.decoder = _block(64, 32, 3) if compact else None
-        self.classifier = nn.Conv2d(32 if compact else 256, classes, 1)
+        self.decoder = _block(64, 32, 3) if small else None
+        self.classifier = nn.Conv2d(32 if small else 256, classes, 1)
         self.detail = nn.Sequential(_block(bands, 16, 3), _block(16, 16)) if detail else None
         if detail:
             self.detail_classifier = nn.Conv2d(16, classes, 1)
@@ -70,7 +75,10 @@ class DeepLab(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         pixels = (pixels - self.mean) / self.deviation
         stages = self.backbone(pixels)
-        features = self.pyramid(stages[-1])
+        features = stages[-1]
+        if self.context is not None:
+            features = stages[1] + _enlarge(self.context(features), 2, stages[1])
+        features = self.pyramid(features)
         if self.decoder is not None:
             features = self.decoder(torch.cat([_enlarge(features, 2, stages[0]), self.skip(stages[0])], 1))
         logits = _enlarge(self.classifier(features), 4 if self.decoder is not None else 16, pixels)

@@ -21,11 +21,13 @@ _LEAST_CHANNELS = 16
 class Muon(Optimizer):
     """Momentum with each layer's update made orthogonal, scaled to suit AdamW's rates.
 
-    PyTorch's own takes no convolutions, and computes in bfloat16, which most CPUs only emulate.
+    PyTorch's own takes no convolutions, and always computes in bfloat16, which most CPUs only emulate.
     """
 
-    def __init__(self, kernels: Iterable[Tensor]) -> None:
+    def __init__(self, kernels: Iterable[Tensor], precision: torch.dtype) -> None:
         super().__init__(kernels, {"lr": 0.0, "share": 1.6})
+        # Small gradients would vanish in float16.
+        self._precision = torch.float32 if precision == torch.float16 else precision
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -33,7 +35,7 @@ class Muon(Optimizer):
         for kernel in group["params"]:
             momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
             momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
-            update = orthogonalised(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
+            update = orthogonalised(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1).to(self._precision))
             kernel.mul_(1 - group["lr"] * WEIGHT_DECAY)
             kernel.sub_(update.reshape(kernel.shape), alpha=0.2 * group["lr"] * max(update.shape) ** 0.5)
 
@@ -45,11 +47,11 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     matrix = matrix / (matrix.norm() + 1e-9)
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
     return matrix
 
 
-def optimisers_for(network: DeepLab, recipe: Recipe) -> list[Optimizer]:
+def optimisers_for(network: DeepLab, recipe: Recipe, precision: torch.dtype = torch.float32) -> list[Optimizer]:
     """Each parameter group has a `share` of the learning rate."""
     if recipe.as_published:
         return [AdamW([{"params": network.parameters(), "share": 1.0}], weight_decay=0.0, fused=True)]
@@ -62,7 +64,7 @@ def optimisers_for(network: DeepLab, recipe: Recipe) -> list[Optimizer]:
         {"params": [weights for weights in rest if weights in gentle], "share": 0.1},
     ]
     adam = AdamW(groups, weight_decay=WEIGHT_DECAY, fused=True)
-    return [adam, Muon(list(kernels))] if kernels else [adam]
+    return [adam, Muon(list(kernels), precision)] if kernels else [adam]
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:

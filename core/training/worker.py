@@ -16,7 +16,7 @@ from ..progress import Progress
 from ..service import Reply, serve
 from ..subprocesses import Message
 from .patches import Patch, Split, load_patches, split_into_blocks
-from .recipe import HALOS, STRIDES, UNLABELLED, Recipe
+from .recipe import ARCHITECTURES, UNLABELLED, Recipe
 
 if TYPE_CHECKING:
     from .loop import History, Trainer
@@ -64,8 +64,8 @@ def _train(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
         raise LandsightError("The labels cover too little ground to keep any out for validation. Label more places.")
     earlier = read_description(given["earlier"], "START_FROM") if given["start"] else None
     detail = (_graininess(patches) > GRAINY and not recipe.as_published) or bool(earlier and earlier.detail)
-    kind = recipe.architecture
-    description = replace(description, architecture=kind, detail=detail, stride=STRIDES[kind], halo=HALOS[kind])
+    kind, shape = recipe.architecture, ARCHITECTURES[recipe.architecture]
+    description = replace(description, architecture=kind, detail=detail, stride=shape.stride, halo=shape.halo)
 
     torch.manual_seed(recipe.seed)
     torch.set_num_threads(given["threads"])
