@@ -17,6 +17,7 @@ from landsight.core.progress import Progress
 from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 from landsight.core.training.dataset import Sources
+from landsight.core.training.export import shrink_weights
 from landsight.core.training.job import Choices, train
 from landsight.core.training.recipe import Recipe, standard_recipe
 
@@ -68,7 +69,9 @@ def main() -> None:
                 args.architecture, steps=args.steps, augmentation="strong", recipe=RECIPES[args.architecture]
             )
             with Outputs() as outputs:
-                train(data, choices, outputs.draft(args.model), Progress(say, say))
+                draft = outputs.draft(args.model)
+                train(data, choices, draft, Progress(say, say))
+                shrink_weights(draft)  # All of the shipped model's files must fit in 15 MB.
         pairs = [(zone.image, zone.test) for zone in found if zone.test]
         matrix, precisions = pooled_matrix(args.model.resolve(), pairs, Path(scratch))
     scores = score(matrix)

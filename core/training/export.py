@@ -40,7 +40,19 @@ def export(network: DeepLab, description: Description, path: Path) -> None:
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(description.classes)
     onnx.helper.set_model_props(model, description.to_metadata())
     onnx.save(model, path)
-    save_file(network.state_dict(), path.with_suffix(".safetensors"), {"source": file_hash(path)})
+    _save_weights(network.state_dict(), path)
+
+
+def shrink_weights(path: Path) -> None:
+    """Stores the large kernels beside a model as 8-bit floats. The first steps of fine-tuning move them further."""
+    weights = load_file(path.with_suffix(".safetensors"))
+    _save_weights(
+        {name: w.to(torch.float8_e4m3fn) if w.numel() > 15_000 else w.clone() for name, w in weights.items()}, path
+    )
+
+
+def _save_weights(weights: dict[str, torch.Tensor], path: Path) -> None:
+    save_file(weights, path.with_suffix(".safetensors"), {"source": file_hash(path)})
     # safetensors leaves its files readable by their owner alone.
     path.with_suffix(".safetensors").chmod(path.stat().st_mode)
 
