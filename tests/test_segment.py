@@ -278,12 +278,12 @@ def test_a_worker_that_dies_is_a_clear_error(scene):
     )
 
 
-def test_the_shipped_model_reaches_its_target_on_the_test_chips(data, tmp_path):
+def test_the_shipped_model_keeps_its_score_on_the_test_chips(data, tmp_path):
     from landsight.core.accuracy.matrix import score
     from landsight.tools.forest_data import pooled_matrix, zones
 
     pairs = [(zone.image, zone.test) for zone in zones(data / "forest", "same-scenes", tmp_path)]
     matrix, precisions = pooled_matrix(MODEL, pairs, tmp_path)
-    assert score(matrix).mean_iou >= 0.72
+    assert score(matrix).mean_iou >= 0.755  # The card's figure, less room for other processors' rounding.
     assert set(precisions) == {"fast"}
     assert sum(path.stat().st_size for path in MODEL.parent.glob("forest.*")) < 15e6

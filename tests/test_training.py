@@ -77,6 +77,21 @@ def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch)
     assert json.loads(names) == {"0": "Open", "1": "Wood"}
 
 
+def test_fine_tuning_the_shipped_model_starts_from_its_own_answers():
+    from safetensors.torch import load_file
+
+    from landsight.core.package import SHIPPED_MODEL
+    from landsight.core.training.networks import DeepLab
+
+    network = DeepLab("medium", 4, 3, detail=False, pretrained=False).eval()
+    network.load_state_dict(load_file(SHIPPED_MODEL.with_suffix(".safetensors")))
+    odd = forest_scene()[0][None, :, :139, :171].astype(np.float32) / 255
+    [expected] = onnxruntime.InferenceSession(SHIPPED_MODEL).run(None, {"pixels": odd})
+    with torch.no_grad():
+        logits = network(torch.from_numpy(odd)).log_softmax(1).numpy()
+    assert np.abs(logits - np.log(expected)).mean() < 0.2 * np.log(expected).std((2, 3)).mean()
+
+
 def test_compact_models_of_earlier_releases_still_fit_the_network():
     """The names and shapes of the weights that users have stored, so this digest must never change."""
     from landsight.core.training.networks import DeepLab
