@@ -17,7 +17,6 @@ from landsight.core.progress import Progress
 from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 from landsight.core.training.dataset import Sources
-from landsight.core.training.export import shrink_weights
 from landsight.core.training.job import Choices, train
 from landsight.core.training.recipe import Recipe, standard_recipe
 
@@ -64,6 +63,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         found = list(zones(args.forest, args.protocol, Path(scratch)))
         if not args.score_only:
+            from landsight.core.training.export import shrink_weights  # Scoring needs no PyTorch.
+
             data = sources(args.forest, [zone for zone in found if zone.training])
             choices = Choices(
                 args.architecture, steps=args.steps, augmentation="strong", recipe=RECIPES[args.architecture]

@@ -51,7 +51,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return matrix
 
 
-def optimisers_for(network: DeepLab, recipe: Recipe, precision: torch.dtype = torch.float32) -> list[Optimizer]:
+def optimisers_for(network: DeepLab, recipe: Recipe, precision: torch.dtype) -> list[Optimizer]:
     """Each parameter group has a `share` of the learning rate."""
     if recipe.as_published:
         return [AdamW([{"params": network.parameters(), "share": 1.0}], weight_decay=0.0, fused=True)]
