@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import common
-from .base import Algorithm
-from .form import Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class Assess(Algorithm):
@@ -27,10 +27,10 @@ class Assess(Algorithm):
 
     def define(self, form: Form) -> None:
         form.raster("INPUT", "Map", "The class raster to assess.")
-        common.assessment_inputs(form)
-        common.scheduler(form)
+        parameters.assessment_inputs(form)
+        parameters.scheduler(form)
         form.report("One self-contained page with the matrices, the figures and what was left out.")
-        common.assessment_tables(form)
+        parameters.assessment_tables(form)
         form.sink(
             "SAMPLE",
             "Sample points",
@@ -56,9 +56,9 @@ class Assess(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.accuracy.assessment import assess
-        from .accuracy_outputs import write_assessment
+        from .support.accuracy_outputs import write_assessment
 
-        settings, disagreement = common.read_assessment(run), run.destinations.optional_draft("DISAGREEMENT")
+        settings, disagreement = parameters.read_assessment(run), run.destinations.optional_draft("DISAGREEMENT")
         with run.cluster() as cluster:
             assessment = assess([run.raster()], run.layer("REFERENCE"), settings, disagreement, run.progress, cluster)
         write_assessment(run, assessment)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.language import tr
 from ..core.options import SHARE_PREFIX
-from . import common
-from .base import Algorithm
-from .form import Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class BlockHistograms(Algorithm):
@@ -29,8 +29,8 @@ class BlockHistograms(Algorithm):
     def define(self, form: Form) -> None:
         form.features("BLOCKS", "Blocks", "Block polygons. Their attributes are kept.", Source.VectorPolygon)
         form.layer("COVER", "Land cover", "A class raster or land-cover polygons, such as EGIS level 3, in any CRS.")
-        common.class_field(form)
-        common.class_map(form)
+        parameters.class_field(form)
+        parameters.class_map(form)
         form.sink(
             "OUTPUT",
             "Block histograms",
@@ -42,7 +42,7 @@ class BlockHistograms(Algorithm):
         import numpy as np
 
         from ..core.blocks.histograms import block_histograms
-        from . import styles, tables
+        from .support import styles, tables
 
         blocks = run.features("BLOCKS")
         found = block_histograms(

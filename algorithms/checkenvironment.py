@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
-from .base import Algorithm
-from .form import Form
+from .support.base import Algorithm
+from .support.form import Form
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class CheckEnvironment(Algorithm):
@@ -39,7 +39,7 @@ class CheckEnvironment(Algorithm):
 
         from ..core.environment.check import Finding, check
         from ..core.environment.install import install
-        from ..core.rasters.session import gdal_version
+        from ..core.geo.session import gdal_version
         from ..core.reports.environment import write_environment_report
 
         installing = run.flag("INSTALL")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
-from . import common
-from .base import Algorithm
-from .form import Form
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class ClassifyNdvi(Algorithm):
@@ -43,13 +43,13 @@ class ClassifyNdvi(Algorithm):
             "A class raster or land-cover polygons, such as an EGIS sheet, that cover some of the image.",
             optional=True,
         )
-        common.class_field(form)
-        common.class_map(form)
+        parameters.class_field(form)
+        parameters.class_map(form)
         form.advanced()
         form.band("RED_BAND", "Red band", "Leave it unset where the image names its bands.")
         form.band("NIR_BAND", "Near-infrared band", "Leave it unset where the image names its bands.")
-        common.part(form)
-        common.scheduler(form)
+        parameters.part(form)
+        parameters.scheduler(form)
         form.raster_output(
             "OUTPUT", "NDVI classes", "A class raster on the image's grid, with its colours and class names."
         )
@@ -60,7 +60,7 @@ class ClassifyNdvi(Algorithm):
         from ..core.legend import for_new_map
         from ..core.vegetation.job import NdviImage, map_classes
         from ..core.vegetation.ndvi import Rule
-        from . import styles
+        from .support import styles
 
         thresholds, classes, source = (
             run.numbers("THRESHOLDS"),
@@ -82,7 +82,7 @@ class ClassifyNdvi(Algorithm):
                 rule = Rule(thresholds, classes or (3, 1, 2))
                 legend = for_new_map(rule.classes, table.legend if table else {})
             else:
-                from ..core.rasters.reference import open_reference
+                from ..core.labels.reference import open_reference
                 from ..core.vegetation.fitting_job import fit_rule
 
                 if classes:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
-from . import common
-from .base import Algorithm
-from .form import Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class CompareMaps(Algorithm):
@@ -27,18 +27,18 @@ class CompareMaps(Algorithm):
         form.layers(
             "MAPS", "Maps", "Two or more class rasters. The report calls them by their layer names.", Source.Raster
         )
-        common.assessment_inputs(form)
+        parameters.assessment_inputs(form)
         form.text(
             "NAMES", "Names of the maps", "Names to use in the report instead of the layer names, separated by commas."
         )
         form.report("One self-contained page with the matrices, the figures and what was left out.")
-        common.assessment_tables(form)
+        parameters.assessment_tables(form)
 
     def work(self, run: Run) -> dict[str, Any]:
         from dataclasses import replace
 
         from ..core.accuracy.assessment import assess
-        from .accuracy_outputs import write_assessment
+        from .support.accuracy_outputs import write_assessment
 
         maps, names = run.rasters("MAPS"), run.names("NAMES", ())
         if len(maps) < 2:
@@ -48,7 +48,7 @@ class CompareMaps(Algorithm):
                 f"There are {len(maps)} MAPS and {len(names)} different NAMES. Give one name for each."
             )
         maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=False)] or maps
-        assessment = assess(maps, run.layer("REFERENCE"), common.read_assessment(run), None, run.progress)
+        assessment = assess(maps, run.layer("REFERENCE"), parameters.read_assessment(run), None, run.progress)
         write_assessment(run, assessment)
         for index, result in enumerate(assessment.maps):
             figures = assessment.headline(index)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.language import tr
 from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS, SHARE_PREFIX
-from . import common
-from .base import Algorithm
-from .form import TABLE_FILES, Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import TABLE_FILES, Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class HsbdKmeans(Algorithm):
@@ -73,7 +73,7 @@ class HsbdKmeans(Algorithm):
             "Chart the fit against the number of clusters",
             "Helps to choose the number of clusters. It takes up to 20 times as long.",
         )
-        common.seed(form)
+        parameters.seed(form)
         form.sink(
             "OUTPUT",
             "Block types",
@@ -95,9 +95,9 @@ class HsbdKmeans(Algorithm):
     def work(self, run: Run) -> dict[str, Any]:
 
         from ..core.blocks.dissimilarity import ShareField, preset, read_dissimilarities
-        from ..core.blocks.typology import Settings, classify_blocks
+        from ..core.blocks.typology import ClusterSettings, classify_blocks
         from ..core.reports.blocks import write_blocks_report
-        from . import styles, tables
+        from .support import styles, tables
 
         blocks, report, path = (
             run.features("INPUT"),
@@ -110,7 +110,9 @@ class HsbdKmeans(Algorithm):
         table = read_dissimilarities(path) if path else preset(run.text("PRESET"), fields)
         run.progress.info(f"Dissimilarities: {table.source}.")
         counts = run.integer("CLUSTERS"), run.integer("RUNS"), run.integer("SEED")
-        settings = Settings(*counts, run.text("CENTRES"), run.text("TRUTH_FIELD"), run.flag("FIT_CURVE"), bool(report))
+        settings = ClusterSettings(
+            *counts, run.text("CENTRES"), run.text("TRUTH_FIELD"), run.flag("FIT_CURVE"), bool(report)
+        )
         typology = classify_blocks(blocks, fields, table, settings, run.progress.part(0, 0.8))
         columns = [tables.null_unless(typology.clusters > 0, typology.clusters), typology.distances]
         style = styles.categorised(

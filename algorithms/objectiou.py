@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.options import ENCLOSURES
-from . import common
-from .base import Algorithm
-from .form import Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class ObjectIou(Algorithm):
@@ -26,10 +26,10 @@ class ObjectIou(Algorithm):
 
     def define(self, form: Form) -> None:
         form.layer("INPUT", "Map", "The mapped objects: polygons or a class raster.")
-        common.class_field(form, "INPUT_FIELD", "Class field of the map")
+        parameters.class_field(form, "INPUT_FIELD", "Class field of the map")
         form.layer("REFERENCE", "Reference", "The true objects: polygons or a class raster, in any CRS.")
-        common.class_field(form, "FIELD", "Class field of the reference")
-        common.class_map(form)
+        parameters.class_field(form, "FIELD", "Class field of the reference")
+        parameters.class_map(form)
         form.advanced()
         form.choice(
             "ENCLOSURE",
@@ -59,8 +59,8 @@ class ObjectIou(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.accuracy.object_job import score_objects
-        from .layers import LayerFeatures
-        from .object_outputs import metrics_table, objects_table
+        from .support.layers import LayerFeatures
+        from .support.object_outputs import metrics_table, objects_table
 
         layers, fields = (run.layer("INPUT"), run.layer("REFERENCE")), (run.text("INPUT_FIELD"), run.text("FIELD"))
         if isinstance(layers[0], LayerFeatures):

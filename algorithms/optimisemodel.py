@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import common
-from .base import Algorithm
-from .form import ONNX_FILES, Form
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import ONNX_FILES, Form
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class OptimiseModel(Algorithm):
@@ -25,9 +25,9 @@ class OptimiseModel(Algorithm):
     def define(self, form: Form) -> None:
         form.file("MODEL", "Model", "The ONNX segmentation model to optimise.", ONNX_FILES, optional=False)
         form.raster("INPUT", "Image", "Imagery like that which you will map, with all the classes in it.")
-        common.model_bands(form)
+        parameters.model_bands(form)
         form.advanced()
-        common.model_scaling(form)
+        parameters.model_scaling(form)
         form.file_output(
             "OUTPUT",
             "Optimised model",
@@ -43,5 +43,5 @@ class OptimiseModel(Algorithm):
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.inference.optimising import optimise
 
-        report = optimise(run.raster(), common.read_model(run), run.destinations.draft("OUTPUT"), run.progress)
+        report = optimise(run.raster(), parameters.read_model(run), run.destinations.draft("OUTPUT"), run.progress)
         return {"AGREEMENT": report.get("overall"), "SPEED_UP": report.get("speed_up") if report["passed"] else None}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from . import common
-from .base import Algorithm
-from .form import Form, Sheets, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Sheets, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class PrepareEgis(Algorithm):
@@ -35,7 +35,7 @@ class PrepareEgis(Algorithm):
             1,
             3,
         )
-        common.class_map(form)
+        parameters.class_map(form)
         form.advanced()
         form.text("FIELD", "Code field", "Leave it empty, unless the field with the EGIS codes has been renamed.")
         form.sink(
@@ -48,9 +48,9 @@ class PrepareEgis(Algorithm):
 
         from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature
 
-        from ..core.sheets import SheetMerger, open_sheets
-        from . import styles, tables
-        from .destinations import Table
+        from ..core.prepare.sheets import SheetMerger, open_sheets
+        from .support import styles, tables
+        from .support.destinations import Table
 
         sheets = [
             sheet

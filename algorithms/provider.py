@@ -8,9 +8,9 @@ from typing import Any
 from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from ..core.environment.layout import use_home
 from ..core.language import tr, use_language
 from ..core.package import MODELS, RESOURCES, version
+from ..core.runtime.paths import use_home
 from .assess import Assess
 from .blockhistograms import BlockHistograms
 from .checkenvironment import CheckEnvironment

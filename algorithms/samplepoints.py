@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.options import DEFAULT_POINTS, DESIGNS, MAX_POINTS
-from . import common
-from .base import Algorithm
-from .form import Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class SamplePoints(Algorithm):
@@ -57,7 +57,7 @@ class SamplePoints(Algorithm):
             2,
             MAX_POINTS,
         )
-        common.seed(form)
+        parameters.seed(form)
         form.sink(
             "OUTPUT",
             "Points to label",
@@ -68,7 +68,7 @@ class SamplePoints(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.accuracy.points import DESIGN, LABEL, STRATUM, STRATUM_SHARE, Plan, draw_points
-        from . import styles, tables
+        from .support import styles, tables
 
         raster, sizing = (
             run.raster(),

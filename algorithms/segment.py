@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.options import MAX_TILE, MIN_TILE, PRECISIONS
-from . import common
-from .base import Algorithm
-from .form import ONNX_FILES, Form
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import ONNX_FILES, Form
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class Segment(Algorithm):
@@ -34,7 +34,7 @@ class Segment(Algorithm):
             "for the shipped forest model.",
             ONNX_FILES,
         )
-        common.model_bands(form)
+        parameters.model_bands(form)
         form.layer(
             "MASK",
             "Only within",
@@ -42,7 +42,7 @@ class Segment(Algorithm):
             optional=True,
         )
         form.advanced()
-        common.device(form)
+        parameters.device(form)
         form.choice(
             "PRECISION",
             "Precision",
@@ -50,7 +50,7 @@ class Segment(Algorithm):
             "on 99 % of sample pixels of this image. Otherwise, and with 'exact', float32 runs.",
             PRECISIONS,
         )
-        common.model_scaling(form)
+        parameters.model_scaling(form)
         form.number(
             "TILE_SIZE",
             "Tile size (pixels)",
@@ -59,7 +59,7 @@ class Segment(Algorithm):
             MIN_TILE,
             MAX_TILE,
         )
-        common.scheduler(form)
+        parameters.scheduler(form)
         form.raster_output(
             "OUTPUT", "Network classes", "A class raster on the image's grid, with its colours and class names."
         )
@@ -73,11 +73,11 @@ class Segment(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.inference.job import segment
-        from ..core.rasters.reference import open_reference
-        from . import styles
+        from ..core.labels.reference import open_reference
+        from .support import styles
 
         raster, source, destinations = run.raster(), run.optional_layer("MASK"), run.destinations
-        settings = common.read_model(run, run.text("DEVICE"), run.text("PRECISION") == "fast")
+        settings = parameters.read_model(run, run.text("DEVICE"), run.text("PRECISION") == "fast")
         mask = open_reference(source, raster, None, run.progress.part(0, 0)) if source else None
         drafts = destinations.draft("OUTPUT"), destinations.optional_draft("CONFIDENCE")
         with run.cluster() as cluster:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .base import Algorithm
-from .form import Form, VirtualRasterOutput
+from .support.base import Algorithm
+from .support.form import Form, VirtualRasterOutput
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class StackKompsat(Algorithm):
@@ -34,7 +34,7 @@ class StackKompsat(Algorithm):
     def work(self, run: Run) -> dict[str, Any]:
         from pathlib import Path
 
-        from ..core.rasters.kompsat import read_product, write_stack
+        from ..core.prepare.kompsat import read_product, write_stack
 
         bands = read_product(Path(run.text("INPUT")))
         for band in bands:

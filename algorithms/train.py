@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.training.recipe import ARCHITECTURES, AUGMENTATIONS, MAX_STEPS
-from . import common
-from .base import Algorithm
-from .form import ONNX_FILES, Form, Source
+from .support import parameters
+from .support.base import Algorithm
+from .support.form import ONNX_FILES, Form, Source
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .support.run import Run
 
 
 class Train(Algorithm):
@@ -33,8 +33,8 @@ class Train(Algorithm):
             "Class rasters or polygons, such as EGIS sheets. Ground without a label is ignored.",
             Source.MapLayer,
         )
-        common.class_field(form)
-        common.class_map(form)
+        parameters.class_field(form)
+        parameters.class_map(form)
         form.flag(
             "FROM_SHIPPED",
             "Fine-tune the shipped forest model",
@@ -95,8 +95,8 @@ class Train(Algorithm):
             "Untick this to train without any download, which needs many more steps.",
             True,
         )
-        common.seed(form)
-        common.device(form)
+        parameters.seed(form)
+        parameters.device(form)
         form.file_output(
             "OUTPUT",
             "Model",

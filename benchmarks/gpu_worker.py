@@ -25,8 +25,8 @@ from landsight.core.inference.description import Description  # noqa: E402
 from landsight.core.inference.sessions import open_session  # noqa: E402
 from landsight.core.inference.tiling import cuts, default_tile  # noqa: E402
 from landsight.core.legend import VEGETATION  # noqa: E402
-from landsight.core.resume import file_hash  # noqa: E402
-from landsight.core.service import LANES, Service  # noqa: E402
+from landsight.core.runtime.resume import file_hash  # noqa: E402
+from landsight.core.runtime.service import LANES, Service  # noqa: E402
 from landsight.core.training.recipe import ARCHITECTURES  # noqa: E402
 
 

@@ -51,11 +51,11 @@ def test_faults_of_workers_are_quick_and_clear(client, monkeypatch):
     with gdal.ExceptionMgr():
         gdal.Translate("/vsimem/here.tif", image).Close()
     refused("worker.*cannot read an input.*here.tif", "classifyndvi", INPUT="/vsimem/here.tif", **settings)
-    monkeypatch.setattr("landsight.core.cluster.version", lambda: "9.9")
+    monkeypatch.setattr("landsight.core.runtime.cluster.version", lambda: "9.9")
     refused("worker.*has Landsight .*this is 9.9", "classifyndvi", INPUT=image, **settings)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        monkeypatch.setattr("landsight.core.cluster.CONNECT_SECONDS", 1)
+        monkeypatch.setattr("landsight.core.runtime.cluster.CONNECT_SECONDS", 1)
         refused(
             "Cannot reach a Dask scheduler",
             "classifyndvi",

@@ -22,7 +22,7 @@ from support import (
     vector,
 )
 
-from landsight.core import egis
+from landsight.core.labels import egis
 from landsight.core.legend import rgb
 from landsight.core.rasters.raster import describe
 

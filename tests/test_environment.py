@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from support import BGRN, raster, refused, run
 
-from landsight.core.environment import install, layout
+from landsight.core.environment import install
 from landsight.core.errors import LandsightError
+from landsight.core.runtime import paths
 
 ABSENT = "raise ModuleNotFoundError('No module named onnxruntime', name='onnxruntime')"
 BROKEN = "raise ImportError('DLL load failed')"
@@ -36,7 +37,7 @@ real.InferenceSession = Session
 
 def as_runtime(source):
     """Puts a stand-in where the worker looks first."""
-    folder = layout.group_folder("runtime") / "stand-in"
+    folder = paths.group_folder("runtime") / "stand-in"
     folder.mkdir(parents=True)
     (folder / "onnxruntime.py").write_text(source)
     (folder.parent / "current").write_text(folder.name)
@@ -81,7 +82,7 @@ def test_the_report_gives_cures_that_hold_numpy_and_nothing_is_installed_unasked
 
 def test_an_algorithm_without_shapely_points_to_the_check(monkeypatch):
     monkeypatch.setitem(sys.modules, "shapely", None)
-    monkeypatch.delitem(sys.modules, "landsight.core.sheets", raising=False)
+    monkeypatch.delitem(sys.modules, "landsight.core.prepare.sheets", raising=False)
     refused(
         "shapely is not installed.*checkenvironment",
         "prepareegis",
@@ -107,13 +108,13 @@ def test_installing_leaves_numpy_alone_and_a_failure_keeps_the_earlier_one(monke
         wheel("numpy", version, "raise SystemExit('a second numpy')")
     wheel("sapling", "1.0", "import numpy", "Requires-Dist: numpy\n")
     install._install_group("training", ("sapling",), install.SILENT)
-    folder = layout.installed_folder("training")
+    folder = paths.installed_folder("training")
     assert sorted(path.name for path in folder.iterdir()) == ["sapling", "sapling-1.0.dist-info"]
     wheel("sapling", "2.0", BROKEN)
     for package, message in (("sapling", "do not work here.*DLL load failed"), ("absent", "installation failed")):
         with pytest.raises(LandsightError, match=message):
             install._install_group("training", (package,), install.SILENT)
-        assert layout.installed_folder("training") == folder
+        assert paths.installed_folder("training") == folder
         assert sorted(folder.parent.iterdir()) == sorted([folder, folder.parent / "current"])
 
 
@@ -146,5 +147,5 @@ def test_python_is_found_where_the_executable_is_qgis(monkeypatch, platform, exe
     with monkeypatch.context() as patched:
         for name, value in (("platform", platform), ("executable", executable), ("exec_prefix", prefix)):
             patched.setattr(sys, name, value)
-        found = layout.python_executable()
+        found = paths.python_executable()
     assert found == python

@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import cdist, squareform
 from sklearn.metrics import adjusted_rand_score
 
-from landsight.core.accuracy.matrix import cross_table
+from landsight.core.arithmetic import cross_table
 from landsight.core.blocks import kmeans
 from landsight.core.blocks.dissimilarity import preset
 from landsight.core.blocks.hsbd import Dendrogram

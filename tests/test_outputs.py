@@ -40,7 +40,7 @@ from support import (
     vector,
 )
 
-from landsight.core.rasters.grid import Grid
+from landsight.core.geo.grid import Grid
 from landsight.core.rasters.writing import RasterWriter
 from landsight.tools.headless import command, run_command
 
@@ -247,7 +247,7 @@ def test_a_sparse_50000_pixel_mosaic_is_quick_and_a_bigtiff():
 
 @pytest.mark.parametrize("height", [8, 256, 700])
 def test_every_overview_is_the_decimated_map(height):
-    from landsight.core.rasters.grid import split
+    from landsight.core.geo.grid import split
 
     values, grid = (
         np.random.default_rng(0).integers(0, 9, (4300, 2101), np.uint8),

@@ -2,6 +2,8 @@
 
 import ast
 import configparser
+import doctest
+import importlib.util
 import json
 import re
 import string
@@ -20,7 +22,7 @@ from landsight.core.legend import VEGETATION
 from landsight.tools.make_reference import reference
 from landsight.tools.make_zip import make_zip
 
-SOURCES = [path for pattern in ("*.py", "algorithms/*.py", "core/**/*.py") for path in ROOT.glob(pattern)]
+SOURCES = [path for pattern in ("*.py", "algorithms/**/*.py", "core/**/*.py") for path in ROOT.glob(pattern)]
 
 
 def provider():
@@ -36,9 +38,12 @@ def nodes(path):
     [
         ("qgis", ("algorithms/", "plugin.py")),
         ("algorithms", ("plugin.py",)),
-        ("osgeo", ("core/rasters/",)),
+        (
+            "osgeo",
+            ("core/geo/", "core/rasters/", "core/labels/regions.py", "core/labels/spreadsheets.py", "core/prepare/"),
+        ),
         ("torch", ("core/training/",)),
-        ("distributed", ("core/cluster.py",)),
+        ("distributed", ("core/runtime/cluster.py",)),
     ],
 )
 def test_imports_point_one_way(package, allowed):
@@ -48,6 +53,55 @@ def test_imports_point_one_way(package, allowed):
         modules += [node.module or "" for node in nodes(path) if isinstance(node, ast.ImportFrom)]
         users |= {path.relative_to(ROOT).as_posix() for module in modules if module.split(".")[0] == package}
     assert users and [user for user in users if not user.startswith(allowed)] == []
+
+
+# A package may import those above it in this list, and none below it.
+ORDER = [
+    "core",
+    "core/runtime",
+    "core/geo",
+    "core/rasters",
+    "core/labels",
+    "core/quantisation",
+    "core/prepare",
+    "core/vegetation",
+    "core/accuracy",
+    "core/inference",
+    "core/blocks",
+    "core/training",
+    "core/environment",
+    "core/reports",
+    "algorithms/support",
+    "algorithms",
+    ".",
+]
+
+
+def imported_packages(path):
+    """The folder of each module of ours that a file imports, inside functions too."""
+    for node in nodes(path):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            source = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            for alias in node.names:
+                yield next(place for place in (source / alias.name, source, source.parent) if place.is_dir())
+
+
+def test_packages_import_only_those_before_them():
+    def rank(folder):
+        return ORDER.index(folder.relative_to(ROOT).as_posix())
+
+    imports = {(path, folder) for path in SOURCES for folder in imported_packages(path)}
+    assert {rank(path.parent) for path, _ in imports} == set(range(len(ORDER)))
+    assert [(str(path), folder.name) for path, folder in imports if rank(folder) > rank(path.parent)] == []
+
+
+def test_the_docstrings_examples_hold():
+    with_examples = [path for path in SOURCES if ">>>" in path.read_text(encoding="utf-8")]
+    assert with_examples
+    for path in with_examples:
+        name = ".".join(("landsight", *path.relative_to(ROOT).with_suffix("").parts))
+        if "import torch" not in path.read_text(encoding="utf-8") or importlib.util.find_spec("torch"):
+            assert doctest.testmod(importlib.import_module(name)).failed == 0, name
 
 
 def in_fresh_python(script):

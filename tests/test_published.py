@@ -6,8 +6,9 @@ import shapely
 
 from landsight.core.accuracy.estimates import Z_95, Design, estimate
 from landsight.core.accuracy.giou import shape_scores
-from landsight.core.accuracy.matrix import kappa_variance, mean_of_known, score
+from landsight.core.accuracy.matrix import kappa_variance, score
 from landsight.core.accuracy.sampling import allocate, sample_size
+from landsight.core.arithmetic import mean_of_known
 
 
 def check(example, ours):

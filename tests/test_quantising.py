@@ -9,13 +9,13 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_models import blobs
 from scipy import ndimage
 
-from landsight.core.inference.calibration import channel_ranges, convolutions, emphasis_of, emphasised, values
-from landsight.core.inference.equalising import equalise
-from landsight.core.inference.narrowing import narrow
-from landsight.core.inference.pruning import prune
-from landsight.core.inference.quantising import int8_candidates
-from landsight.core.inference.rounding import round_weights
-from landsight.core.inference.stem import fold_stems
+from landsight.core.quantisation.calibration import channel_ranges, convolutions, emphasis_of, emphasised, values
+from landsight.core.quantisation.equalising import equalise
+from landsight.core.quantisation.narrowing import narrow
+from landsight.core.quantisation.pruning import prune
+from landsight.core.quantisation.quantising import int8_candidates
+from landsight.core.quantisation.rounding import round_weights
+from landsight.core.quantisation.stem import fold_stems
 
 FEEDS = [{"image": blobs((40, 48), seed)[None].astype(np.float32) / 255} for seed in range(5)]
 CALIBRATION, UNSEEN = FEEDS[:4], FEEDS[4]
@@ -84,7 +84,7 @@ def test_weights_lie_on_the_quantisers_levels_and_beat_plain_rounding(size, rate
 
 
 def test_sampled_patches_are_what_a_filter_is_multiplied_with():
-    from landsight.core.inference.rounding import _patches
+    from landsight.core.quantisation.rounding import _patches
 
     graph = Graph()
     graph.convolve("image", 3, 1, 3, 2)

@@ -4,8 +4,8 @@ import shapely
 from osgeo import gdal
 from support import LEFT, TOP, raster, vector
 
-from landsight.core.rasters.grid import Grid, split
-from landsight.core.rasters.scanline import Outlines, paint
+from landsight.core.geo.grid import Grid, split
+from landsight.core.geo.scanline import Outlines, paint
 
 
 def burn(polygons, grid):

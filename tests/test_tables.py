@@ -6,8 +6,8 @@ from osgeo import gdal, ogr
 from support import text_file
 
 from landsight.core.blocks.dissimilarity import read_dissimilarities
-from landsight.core.classmap import LEFT_OUT, read_class_map
 from landsight.core.errors import LandsightError
+from landsight.core.labels.classmap import LEFT_OUT, read_class_map
 
 CLASS_MAP = [
     ["code", "class", "name", "colour"],

@@ -11,9 +11,9 @@ import numpy as np
 from osgeo import gdal
 
 from landsight.core.accuracy.assessment import Settings, assess
-from landsight.core.classmap import read_class_map
 from landsight.core.inference.job import segment
 from landsight.core.inference.predictor import ModelSettings
+from landsight.core.labels.classmap import read_class_map
 from landsight.core.package import RESOURCES
 from landsight.core.rasters.raster import describe
 

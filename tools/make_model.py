@@ -11,7 +11,7 @@ from pathlib import Path
 from forest_data import CLASS_MAP, PROTOCOLS, Zone, pooled_matrix, zones
 
 from landsight.core.accuracy.matrix import score
-from landsight.core.classmap import LEFT_OUT, read_class_map
+from landsight.core.labels.classmap import LEFT_OUT, read_class_map
 from landsight.core.outputs import Outputs
 from landsight.core.progress import Progress
 from landsight.core.rasters.raster import describe

@@ -14,7 +14,7 @@ CONTENTS = (
     "metadata.txt",
     "LICENSE",
     "*.md",
-    "algorithms/*.py",
+    "algorithms/**/*.py",
     "core/**/*.py",
     "models/*",
     "resources/**/*.*",

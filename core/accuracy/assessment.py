@@ -7,19 +7,19 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from ..classmap import ClassMap
 from ..errors import LandsightError
-from ..features import Features
+from ..geo.features import Features
+from ..labels.classmap import ClassMap
+from ..labels.matching import Codes, for_scoring, require_shared_class
+from ..labels.raster_reference import RasterReference, align_raster
+from ..labels.reference import Reference, open_reference
 from ..language import tr
 from ..legend import Entry
-from ..matching import Codes, beside_map, require_shared_class
 from ..options import MAX_POINTS
 from ..progress import SILENT, Progress
-from ..rasters.engine import Workers
 from ..rasters.raster import Raster
-from ..rasters.raster_reference import RasterReference, lay_raster
-from ..rasters.reference import Reference, open_reference
 from ..rasters.writing import ClassWriter
+from ..runtime.engine import Workers
 from .census import AGREE, DISAGREE, Census, Request, take_census
 from .points import read_points
 from .results import Assessment
@@ -39,7 +39,7 @@ def assess(
     """Several maps are scored on the first one's grid, where all of them have data."""
     if len(rasters) > MAX_MAPS or settings.points > MAX_POINTS:
         raise LandsightError(f"The limits are {MAX_MAPS} maps and {MAX_POINTS:,} points. Use fewer.")
-    maps = [lay_raster(raster, rasters[0], as_codes=False) for raster in rasters]
+    maps = [align_raster(raster, rasters[0], as_codes=False) for raster in rasters]
     if isinstance(source, Features) and source.kind == "point":
         if disagreement:
             raise LandsightError(
@@ -62,9 +62,9 @@ def _count(
     workers: Workers | None,
 ) -> tuple[ClassMap, Codes, Census]:
     """The class map depends on which codes occur. A glance guesses it, and a wrong guess repeats the pass."""
-    glimpsed = reference.codes(glance=True), joined_codes([layer.codes(glance=True) for layer in maps])
+    glimpsed = reference.codes(sample_only=True), joined_codes([layer.codes(sample_only=True) for layer in maps])
     try:
-        class_map = beside_map(glimpsed[0], settings.class_map, glimpsed[1])
+        class_map = for_scoring(glimpsed[0], settings.class_map, glimpsed[1])
     except LandsightError:
         if glimpsed[1].is_ours and glimpsed[0].values:
             raise
@@ -82,7 +82,7 @@ def _count(
                 request = replace(request, on_disagreement=writer.write)
             census = take_census(maps, (reference, class_map), request, progress, workers)
         codes, mapped = reference.with_values(census.codes[-1]), map_codes(maps, census)
-        guessed, class_map = class_map, beside_map(codes, settings.class_map, mapped)
+        guessed, class_map = class_map, for_scoring(codes, settings.class_map, mapped)
         if all(guessed.class_of(code) == class_map.class_of(code) for code in codes.values):
             if codes.values and mapped.values:
                 require_shared_class(codes, class_map, mapped)

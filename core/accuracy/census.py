@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, MAX_CODES, NO_DATA, ClassMap, Code
+from ..arithmetic import cross_table
+from ..geo.grid import Grid, Window
+from ..geo.ground import PixelAreas, pixel_areas
+from ..labels.classmap import LOWEST_CLASS, MAX_CODES, NO_DATA, ClassMap, Code
+from ..labels.raster_reference import RasterReference
+from ..labels.reference import Reference, labels_by_window
+from ..labels.window_labels import WindowLabels, too_many_values
 from ..legend import MAX_CLASSES
 from ..progress import SILENT, Progress
-from ..rasters.engine import Workers, run_tasks
-from ..rasters.grid import Grid, Window
-from ..rasters.ground import PixelAreas, pixel_areas
-from ..rasters.pieces import Piece, too_many_values
-from ..rasters.raster_reference import RasterReference
-from ..rasters.reference import Reference, window_pieces
-from .matrix import cross_table
+from ..runtime.engine import Workers, run_tasks
 from .runs import Runs
 from .sampling import Reservoir, draw
 
@@ -74,7 +74,7 @@ class _Counter:
     seed: int
     disagreement: bool
 
-    def __call__(self, task: tuple[Window, list[Piece], np.ndarray]) -> _Tally:
+    def __call__(self, task: tuple[Window, list[WindowLabels], np.ndarray]) -> _Tally:
         window, pieces, lookups = task
         runs = Runs.of(window, pieces)
         rows, columns = (np.arange(-start % self.step, size, self.step) for start, size in _axes(window))
@@ -182,10 +182,10 @@ def take_census(
 ) -> Census:
     """On the grid of the first map."""
     first, grid, count = maps[0].raster, maps[0].grid, len(maps) + bool(reference)
-    windows = [window for window in first.windows() if first.may_have_data(window)]
-    layers: list[Iterator[Piece]] = [layer.pieces(windows, ClassMap()) for layer in maps]
+    windows = first.windows_with_data()
+    layers: list[Iterator[WindowLabels]] = [layer.labels_in(windows, ClassMap()) for layer in maps]
     if reference:
-        layers.append(piece for _, piece in window_pieces(reference[0], windows, reference[1], request.part))
+        layers.append(piece for _, piece in labels_by_window(reference[0], windows, reference[1], request.part))
     areas, step = pixel_areas(grid), -(-max(grid.height, grid.width) // THUMBNAIL_SIDE)
     census = Census(
         grid,

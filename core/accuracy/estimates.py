@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .matrix import cross_table, ratio
+from ..arithmetic import cross_table, ratio
 
 Z_95 = 1.96
 

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-from ..geometry import polygon_parts
-from .matrix import ratio
+from ..arithmetic import ratio
+from ..geo.geometry import polygon_parts
 
 
 def generalised(shared: ArrayLike, union: ArrayLike, enclosing: ArrayLike) -> np.ndarray:

@@ -7,16 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-
-def ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.true_divide(top, bottom)
-
-
-def mean_of_known(values: ArrayLike) -> float:
-    known = np.asarray(values, float)
-    known = known[~np.isnan(known)]
-    return float(known.mean()) if len(known) else np.nan
+from ..arithmetic import mean_of_known, ratio
 
 
 @dataclass(frozen=True)
@@ -61,12 +52,3 @@ def kappa_variance(counts: ArrayLike) -> float:
     t4 = (p * (rows[None, :] + columns[:, None]) ** 2).sum()
     u, q = 1 - t1, 1 - t2
     return float(ratio(t1 * u * q**2 + 2 * u * (2 * t1 * t2 - t3) * q + u**2 * (t4 - 4 * t2**2), q**4) / n)
-
-
-def cross_table(
-    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
-) -> np.ndarray:
-    """How often, or with what weight, each pair of indices occurs."""
-    return np.bincount(rows.astype(np.intp, copy=False) * shape[1] + columns, weights, shape[0] * shape[1]).reshape(
-        shape
-    )

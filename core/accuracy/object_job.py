@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from .. import egis
-from ..classmap import LEFT_OUT, LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, Code, as_code, warn_of_unmatched
+from ..arithmetic import mean_of_known
 from ..errors import LandsightError
-from ..features import Features
-from ..geometry import Repairs, clean_polygons, only_polygons
+from ..geo.features import Features
+from ..geo.geometry import Repairs, clean_polygons, only_polygons
+from ..geo.grid import extent_text
+from ..geo.ground import require_comparable, transform_bounds
+from ..labels.classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, Code, warn_of_unmatched
+from ..labels.codes import as_codes, codes_in_field, find_code_field, usual_code_field
+from ..labels.matching import Codes, as_given, for_scoring, require_shared_class
+from ..labels.regions import Regions
 from ..legend import Legend, complete
-from ..matching import Codes, as_given, beside_map, require_shared_class
 from ..progress import SILENT, Progress
-from ..rasters.grid import extent_text
-from ..rasters.ground import require_comparable, transform_bounds
-from ..rasters.pieces import too_many_values
 from ..rasters.raster import Raster
-from ..rasters.vectors import Regions, reprojected
-from .matrix import mean_of_known
+from ..rasters.vectors import reprojected
 from .objects import Objects, Quality, Side, match, quality
 
 
@@ -68,7 +68,7 @@ def score_objects(
 
     own_map = as_given(map_codes, None)
     as_classes = replace(map_codes, values=frozenset(own_map.classes_of(map_codes.values)), legend=own_map.legend)
-    class_map = beside_map(true_codes, table, as_classes) if all(names) else ClassMap()
+    class_map = for_scoring(true_codes, table, as_classes) if all(names) else ClassMap()
     if true_codes.values and map_codes.values:
         require_shared_class(true_codes, class_map, as_classes)
     warn_of_unmatched(class_map.codes_giving(UNMATCHED, true_codes.values), progress)
@@ -97,11 +97,11 @@ def score_objects(
 
 def _class_fields(sources: list[Features], wanted: tuple[str, str], has_table: bool, progress: Progress) -> list[str]:
     """Unless the user asks for classes, they count only when both layers have them under a usual name."""
-    if not any(wanted) and not has_table and not all(source.usual_code_field() for source in sources):
+    if not any(wanted) and not has_table and not all(usual_code_field(source) for source in sources):
         progress.info("Objects match whatever their class. To match within classes, set INPUT_FIELD and FIELD.")
         return ["", ""]
     names = [
-        "class" if isinstance(source, Regions) else source.code_field(field, parameter)
+        "class" if isinstance(source, Regions) else find_code_field(source, field, parameter)
         for source, field, parameter in zip(sources, wanted, ("INPUT_FIELD", "FIELD"), strict=True)
     ]
     progress.info(f"Objects match within their class: '{names[0]}' on the map, '{names[1]}' in the reference.")
@@ -117,7 +117,7 @@ def _read(
         raise LandsightError(f"{source.name} holds {source.kind} features. Objects are polygons or raster regions.")
     frame = None
     if isinstance(other, Regions):
-        outline = shapely.polygons(np.column_stack(other.laid.grid.corners()))
+        outline = shapely.polygons(np.column_stack(other.aligned.grid.corners()))
         frame = reprojected(np.array([shapely.segmentize(outline, outline.length / 80)]), other.crs, crs)[0]
     batch = source.read([field] if field else [], crs, frame.bounds if frame and index else None, progress)
     repairs = Repairs()
@@ -130,15 +130,12 @@ def _read(
         cut = only_polygons(shapely.intersection(shapes[crossing], frame))
         cut[shapely.area(cut) < 1e-9 * shapely.area(shapes[crossing])] = None
         shapes[crossing] = cut
-    raw = batch.columns[0] if field else [1] * len(shapes)
-    known = {value: as_code(value) for value in set(raw)}
-    values: list[Code | None] = [known[value] for value in raw]
-    found = {code for code, shape in zip(values, shapes, strict=True) if code is not None and shape is not None}
-    if len(found) > MAX_CODES:
-        raise too_many_values(f"The field {field} of {source.name}", MAX_CODES)
+    values = as_codes(batch.columns[0] if field else [1] * len(shapes))
+    present = (code for code, shape in zip(values, shapes, strict=True) if shape is not None)
+    codes = codes_in_field(source, field, present)
     if isinstance(source, Regions) and field:
-        return shapes, values, source.laid.with_values(found)
-    return shapes, values, Codes(frozenset(found), {}, egis.level_of_field(found, source.field_names))
+        return shapes, values, source.aligned.with_values(set(codes.values))
+    return shapes, values, codes
 
 
 def _require_overlap(sources: list[Features]) -> None:

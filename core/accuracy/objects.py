@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 import shapely
 
-from ..geometry import in_threads
+from ..arithmetic import mean_of_known, ratio
+from ..geo.geometry import in_threads
 from ..progress import SILENT, Progress
 from .giou import shape_scores
-from .matrix import mean_of_known, ratio
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from .. import egis
-from ..classmap import LOWEST_CLASS, MAX_CODES, Code, as_code
 from ..errors import LandsightError
-from ..features import Features
+from ..geo.features import Features
+from ..geo.ground import require_comparable, transform_bounds
+from ..labels.classmap import LOWEST_CLASS, Code
+from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
+from ..labels.matching import Codes
+from ..labels.raster_reference import align_raster
+from ..labels.reference import in_part
+from ..labels.window_labels import NoOverlap
 from ..language import tr
 from ..legend import Legend, complete
-from ..matching import Codes
 from ..options import DEFAULT_POINTS, MAX_POINTS
 from ..progress import SILENT, Progress
-from ..rasters.ground import require_comparable, transform_bounds
-from ..rasters.pieces import NoOverlap, too_many_values
 from ..rasters.raster import Raster
-from ..rasters.raster_reference import lay_raster
-from ..rasters.reference import in_part
 from .census import Request, take_census
 from .sampling import DEFAULT_MINIMUM, allocate, sample_size
 
@@ -60,7 +60,7 @@ def draw_points(raster: Raster, plan: Plan, progress: Progress = SILENT) -> Draw
             f"That would take {most:,} points; the limit is {MAX_POINTS:,}. Ask for fewer, or a larger error."
         )
     request = Request(max(most, minimum), stratified, plan.seed)
-    census = take_census([lay_raster(raster, raster, as_codes=False)], None, request, progress)
+    census = take_census([align_raster(raster, raster, as_codes=False)], None, request, progress)
     classes = sorted(value for value, _ in census.pixels[0] if value >= LOWEST_CLASS)
     if not classes:
         raise LandsightError(f"{raster.name} has only nodata, so there is nowhere to put points.")
@@ -119,7 +119,7 @@ def read_points(
 ) -> LabelledPoints:
     require_comparable(source.crs, source.name, target.grid.crs, target.name)
     carried = [source.find_field(name) or "" for name in (DESIGN, STRATUM, STRATUM_SHARE)]
-    field = source.code_field(field)
+    field = find_code_field(source, field)
     batch = source.read([field, *(carried[1:] if all(carried) else ())], target.grid.crs, None, progress)
     coordinates, owners = shapely.get_coordinates(batch.geometries, return_index=True)
     columns, rows = np.floor(np.nan_to_num(target.grid.to_pixels(*coordinates.T), nan=-1, posinf=-1, neginf=-1))
@@ -130,19 +130,16 @@ def read_points(
         )
     pixels = np.where(on_grid[:, None], np.column_stack([rows, columns]), -1).astype(int)
     on_grid &= in_part(pixels[:, 1], pixels[:, 0], target.grid, part)
-    labels = [as_code(batch.columns[0][owner]) for owner in owners]
-    values = frozenset(label for label, kept in zip(labels, on_grid, strict=True) if kept and label is not None)
-    if not values:
+    labels = as_codes([batch.columns[0][owner] for owner in owners])
+    codes = codes_in_field(source, field, (label for label, kept in zip(labels, on_grid, strict=True) if kept))
+    if not codes.values:
         raise LandsightError(
             f"No point of {source.name} on the map has a label. Fill in its field '{field}', or set FIELD."
         )
-    if len(values) > MAX_CODES:
-        raise too_many_values(f"The field {field} of {source.name}", MAX_CODES)
-    notes = source.notes([field], 0)
+    notes = field_notes(source, [field], 0)
     if without := len(batch.geometries) - len(np.unique(owners)):
         notes.append(tr("Features without a usable geometry: {count}.", count=without))
     strata, shares = _design(source.name, batch.columns[1:], owners) if all(carried) else (None, np.ones(1))
-    codes = Codes(values, {}, egis.level_of_field(values, source.field_names))
     return LabelledPoints(coordinates[:, 0], coordinates[:, 1], pixels, on_grid, labels, codes, strata, shares, notes)
 
 

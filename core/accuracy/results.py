@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arithmetic import mean_of_known
+from ..geo.grid import Grid
 from ..legend import Legend
-from ..rasters.grid import Grid
 from .estimates import Estimate, PairedTest, Weighted
-from .matrix import kappa_variance, mean_of_known, score
+from .matrix import kappa_variance, score
 
 PIXELS, POINTS, WEIGHTED = "pixels", "points", "area_weighted"
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..rasters.grid import Window
-from ..rasters.pieces import Piece, Recoded, recode
+from ..geo.grid import Window
+from ..labels.window_labels import Recoded, WindowLabels, recode
 from ..rasters.raster import Cells
 
 
@@ -23,7 +23,7 @@ class Runs:
     layers: list[Recoded]
 
     @classmethod
-    def of(cls, window: Window, pieces: Sequence[Piece]) -> Runs:
+    def of(cls, window: Window, pieces: Sequence[WindowLabels]) -> Runs:
         cells = [piece.cells() for piece in pieces]
         begins = np.zeros(window.height * window.width, bool)
         for layer in cells:

@@ -9,19 +9,19 @@ from itertools import combinations
 
 import numpy as np
 
-from ..classmap import CONFLICT, LEFT_OUT, LOWEST_CLASS, NO_DATA, UNMATCHED, ClassMap, listed
+from ..arithmetic import cross_table
 from ..errors import LandsightError
+from ..labels.classmap import CONFLICT, LEFT_OUT, LOWEST_CLASS, NO_DATA, UNMATCHED, ClassMap, listed
+from ..labels.matching import Codes, for_scoring, require_shared_class
+from ..labels.raster_reference import RasterReference
+from ..labels.reference import Reference
+from ..labels.window_labels import too_many_values
 from ..language import tr
 from ..legend import MAX_CLASSES, VEGETATION, Legend, complete
-from ..matching import Codes, beside_map, require_shared_class
 from ..options import DEFAULT_POINTS
-from ..rasters.pieces import too_many_values
-from ..rasters.raster_reference import RasterReference
-from ..rasters.reference import Reference
 from .census import Census, Pair
 from .estimates import Design, PairedTest, estimate, paired_test, simple_design
 from .giou import generalised, hull_area
-from .matrix import cross_table
 from .points import LabelledPoints
 from .results import Assessment, MapResult, PixelResult, Sample
 
@@ -158,7 +158,7 @@ def score_points(
     maps: Sequence[RasterReference], name: str, points: LabelledPoints, census: Census, settings: Settings
 ) -> Assessment:
     mapped = map_codes(maps, census)
-    class_map = beside_map(points.codes, settings.class_map, mapped)
+    class_map = for_scoring(points.codes, settings.class_map, mapped)
     require_shared_class(points.codes, class_map, mapped)
     actual = np.array([class_map.class_of(label) for label in points.labels])
     on_maps = census.looked_up.min(1)

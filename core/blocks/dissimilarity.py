@@ -11,14 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import egis
-from ..classmap import Code, as_code, in_order
 from ..errors import LandsightError
+from ..labels import egis
+from ..labels.classmap import Code, as_code, in_order
+from ..labels.tables import Row, parse_number, read_tables, spreadsheet_text
 from ..language import tr
 from ..legend import MAX_CLASSES
 from ..options import SHARE_PREFIX
 from ..package import RESOURCES
-from ..tables import Row, parse_number, read_tables, spreadsheet_text
 from .hsbd import TIE
 
 _NO_VALUE = {"", "-", "–", "—", "−", "?", "na", "n/a"}

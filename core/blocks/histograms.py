@@ -8,22 +8,22 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from .. import egis
-from ..accuracy.matrix import cross_table
-from ..classmap import LOWEST_CLASS, MAX_CODES, UNMATCHED, ClassMap, as_code, listed, warn_of_unmatched
+from ..arithmetic import cross_table, ranges
 from ..errors import LandsightError
-from ..features import Features
-from ..geometry import Repairs, clean_polygons, in_threads, without_overlaps
+from ..geo.features import Features
+from ..geo.geometry import Repairs, clean_polygons, in_threads, without_overlaps
+from ..geo.grid import Grid, Window, extent_text
+from ..geo.ground import pixel_areas, require_comparable, square_metres_per_unit, transform_bounds
+from ..geo.scanline import Outlines
+from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
+from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
+from ..labels.matching import Codes, as_given
+from ..labels.raster_reference import align_raster
+from ..labels.window_labels import WindowLabels, recode, too_many_values
 from ..legend import MAX_CLASSES, Legend, complete
-from ..matching import Codes, as_given
 from ..progress import SILENT, Progress
-from ..rasters.engine import run_tasks
-from ..rasters.grid import Grid, Window, extent_text
-from ..rasters.ground import pixel_areas, require_comparable, square_metres_per_unit, transform_bounds
-from ..rasters.pieces import Piece, recode, too_many_values
 from ..rasters.raster import Raster
-from ..rasters.raster_reference import lay_raster
-from ..rasters.scanline import Outlines, ranges
+from ..runtime.engine import run_tasks
 
 _PIXELS_AT_ONCE = 1 << 18
 
@@ -96,8 +96,8 @@ def _from_raster(
     blocks: Features, cover: Raster, table: ClassMap | None, progress: Progress
 ) -> tuple[dict[int, np.ndarray], np.ndarray, ClassMap, Codes]:
     """A block gets the pixels whose centres it holds or, if it holds none, the pixel that it lies in."""
-    laid, grid = lay_raster(cover, cover), cover.grid
-    class_map = as_given(laid.codes(glance=True), table)
+    aligned, grid = align_raster(cover, cover), cover.grid
+    class_map = as_given(aligned.codes(sample_only=True), table)
     parts, areas, anchors, count = [Outlines.of(np.empty(0, object), grid)], [np.empty(0)], [np.empty((0, 2))], 0
     for shapes in _cleaned(blocks, grid.crs, progress.part(0, 0.3)):
         parts.append(Outlines.of(shapes, grid, count))
@@ -111,7 +111,7 @@ def _from_raster(
 
     def count_in(outlines: Outlines, progress: Progress) -> None:
         windows = [window for window in cover.windows() if window.meets(outlines.boxes).any()]
-        tasks = zip(windows, laid.pieces(windows, class_map), outlines.by_window(windows), strict=True)
+        tasks = zip(windows, aligned.labels_in(windows, class_map), outlines.by_window(windows), strict=True)
         for _, (owners, classes, counts, codes) in run_tasks(_count_window, tasks, progress, count=len(windows)):
             _add(amounts, count, classes, owners, counts)
             held[owners] += counts.sum(1)
@@ -129,7 +129,7 @@ def _from_raster(
         amounts,
         covered * (ground.at(*np.nan_to_num(anchor).T) if ground else np.nan),
         class_map,
-        laid.with_values(found),
+        aligned.with_values(found),
     )
 
 
@@ -143,7 +143,9 @@ def _anchors(shapes: np.ndarray, sizes: np.ndarray, grid: Grid) -> np.ndarray:
     return np.column_stack(grid.to_pixels(*points.T))
 
 
-def _count_window(task: tuple[Window, Piece, Outlines]) -> tuple[np.ndarray, list[int], np.ndarray, set[int | str]]:
+def _count_window(
+    task: tuple[Window, WindowLabels, Outlines],
+) -> tuple[np.ndarray, list[int], np.ndarray, set[int | str]]:
     window, piece, outlines = task
     blocks, owners = np.unique(outlines.owners, return_inverse=True)
     spans = outlines.owned_by(owners).spans(window)
@@ -164,19 +166,16 @@ def _from_polygons(
     blocks: Features, cover: Features, field: str, table: ClassMap | None, progress: Progress
 ) -> tuple[dict[int, np.ndarray], np.ndarray, ClassMap, Codes]:
     """By exact areas of intersection."""
-    field, repairs = cover.code_field(field), Repairs()
+    field, repairs = find_code_field(cover, field), Repairs()
     near = blocks.bounds and transform_bounds(blocks.bounds, blocks.crs, cover.crs)
     batch = cover.read([field], cover.crs, near, progress.part(0, 0.1))
-    known = {value: as_code(value) for value in set(batch.columns[0])}
-    values = frozenset(code for code in known.values() if code is not None)
-    if len(values) > MAX_CODES:
-        raise too_many_values(f"The field {field} of {cover.name}", MAX_CODES)
-    codes = Codes(values, {}, egis.level_of_field(values, cover.field_names))
+    values = as_codes(batch.columns[0])
+    codes = codes_in_field(cover, field, values)
     class_map = as_given(codes, table)
-    classes = np.array([class_map.class_of(known[value]) for value in batch.columns[0]], np.int64)
+    classes = np.array([class_map.class_of(code) for code in values], np.int64)
     kept = classes >= LOWEST_CLASS
     patches, cut = without_overlaps(clean_polygons(batch.geometries[kept], repairs), progress.part(0.1, 0.4))
-    for note in cover.notes([field], sum(known[value] is None for value in batch.columns[0])) + repairs.notes():
+    for note in field_notes(cover, [field], values.count(None)) + repairs.notes():
         progress.info(note)
     if cut:
         progress.warn(f"Cover polygons overlap. The smaller one keeps the ground, and {cut} larger ones were cut.")

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..options import MAX_CLUSTERS, MAX_RUNS
 from ..progress import SILENT, Progress
-from ..rasters.engine import run_tasks
+from ..runtime.engine import run_tasks
 
 MAX_STEPS = 300
 # Above this many blocks, a run first settles on a sample, and ends once only a handful of blocks still move.
@@ -20,7 +20,7 @@ _CHUNK = 8192
 
 
 @dataclass(frozen=True)
-class Run:
+class Clustering:
     labels: np.ndarray
     centres: np.ndarray
     cost: float  # the sum of the distances to the centres
@@ -49,7 +49,7 @@ def count_distinct(points: np.ndarray) -> int:
 
 def cluster(
     points: np.ndarray, k: int, runs: int, seed: int, centre: str = "mean", progress: Progress = SILENT
-) -> list[Run]:
+) -> list[Clustering]:
     """Every run's result. Clusters are numbered from 0, by falling size."""
     if not 1 <= k <= MAX_CLUSTERS or not 1 <= runs <= MAX_RUNS:
         raise LandsightError(f"CLUSTERS must be 1 to {MAX_CLUSTERS} and RUNS 1 to {MAX_RUNS}, not {k} and {runs}.")
@@ -62,7 +62,7 @@ def cluster(
     return [run for _, run in run_tasks(one_run, range(runs), progress)]
 
 
-def _run(points: np.ndarray, k: int, seed: int, median: bool, progress: Progress, number: int) -> Run:
+def _run(points: np.ndarray, k: int, seed: int, median: bool, progress: Progress, number: int) -> Clustering:
     rng = np.random.default_rng([seed, number])
     sample = points[rng.choice(len(points), _SAMPLE, replace=False)] if len(points) > LARGE else points
     if len(sample) < len(points) and count_distinct(sample) < 10 * k:
@@ -75,7 +75,7 @@ def _run(points: np.ndarray, k: int, seed: int, median: bool, progress: Progress
     )
     order = np.argsort(-np.bincount(labels, minlength=k), kind="stable")
     labels, centres = np.argsort(order).astype(np.uint8)[labels], centres[order]
-    return Run(labels, centres, float(_own_distances(points, labels, centres).sum()), settled)
+    return Clustering(labels, centres, float(_own_distances(points, labels, centres).sum()), settled)
 
 
 def _distances(centres: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..accuracy.matrix import cross_table, mean_of_known, ratio, score
+from ..accuracy.matrix import score
+from ..arithmetic import cross_table, mean_of_known, ratio
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..rasters.grid import Bounds, Grid
-from ..rasters.ground import spatial_reference
-from ..rasters.scanline import Outlines, ranges
+from ..arithmetic import ranges
+from ..geo.grid import Bounds, Grid
+from ..geo.ground import spatial_reference
+from ..geo.scanline import Outlines
 
 SIDE = 900
 

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..classmap import as_code, in_order
 from ..errors import LandsightError
-from ..features import Features
+from ..geo.features import Features
+from ..labels.classmap import as_code, in_order
+from ..labels.tables import parse_number
+from ..labels.window_labels import too_many_values
 from ..legend import MAX_CLASSES, Entry, Legend, palette
 from ..progress import SILENT, Progress
-from ..rasters.pieces import too_many_values
-from ..tables import parse_number
 from .dissimilarity import Dissimilarities, ShareField
 from .hsbd import Dendrogram
-from .kmeans import Run, canonical_order, cluster, count_distinct
+from .kmeans import Clustering, canonical_order, cluster, count_distinct
 from .scoring import ClusterScores, score_clusters
 from .sketch import Sketch
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClusterSettings:
     clusters: int = 10
     runs: int = 10
     seed: int = 0
@@ -53,7 +53,7 @@ def classify_blocks(
     blocks: Features,
     fields: Sequence[ShareField],
     table: Dissimilarities,
-    settings: Settings,
+    settings: ClusterSettings,
     progress: Progress = SILENT,
 ) -> Typology:
     if not 2 <= len(fields) <= MAX_CLASSES:
@@ -108,7 +108,7 @@ def classify_blocks(
 
 
 def _read(
-    blocks: Features, fields: Sequence[ShareField], settings: Settings, progress: Progress
+    blocks: Features, fields: Sequence[ShareField], settings: ClusterSettings, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray | None, Sketch | None]:
     """The histograms with NaN for NULL, each block's type as an index (-1 for none), and where the blocks lie."""
     names = [field.name for field in fields] + [blocks.require_field(name) for name in [settings.truth_field] if name]
@@ -162,7 +162,7 @@ def _made_of(shares: np.ndarray, titles: list[str]) -> str:
     return ", ".join(f"{titles[index]} {shares[index]:.0%}" for index in main)
 
 
-def _scores(runs: list[Run], truth: np.ndarray) -> list[ClusterScores]:
+def _scores(runs: list[Clustering], truth: np.ndarray) -> list[ClusterScores]:
     known = truth >= 0
     if not known.any():
         raise LandsightError("TRUTH_FIELD is empty for every usable block. Choose another field, or leave it unset.")
@@ -170,7 +170,7 @@ def _scores(runs: list[Run], truth: np.ndarray) -> list[ClusterScores]:
     return [score_clusters(run.labels[known], types) for run in runs]
 
 
-def _fit_curve(points: np.ndarray, settings: Settings, progress: Progress) -> list[tuple[int, float]]:
+def _fit_curve(points: np.ndarray, settings: ClusterSettings, progress: Progress) -> list[tuple[int, float]]:
     most = min(max(2 * settings.clusters, 12), count_distinct(points), 255)
     counts = np.unique(np.r_[np.linspace(1, most, min(most, 20)).round(), settings.clusters]).astype(int).tolist()
     curve = []

@@ -15,11 +15,11 @@ from ..errors import Cancelled, LandsightError
 from ..language import tr
 from ..package import version
 from ..progress import SILENT, Progress
-from ..rasters.engine import cores, run_tasks
-from ..service import Service
-from ..subprocesses import NO_CONSOLE, Message
-from .imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
-from .layout import home, python_executable
+from ..runtime.engine import cores, run_tasks
+from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
+from ..runtime.paths import home, python_executable
+from ..runtime.service import Service
+from ..runtime.subprocesses import NO_CONSOLE, Message
 
 
 @dataclass(frozen=True)

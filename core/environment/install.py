@@ -16,10 +16,10 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
-from ..subprocesses import NO_CONSOLE
+from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
+from ..runtime.paths import group_folder, installed_folder, package_folders, python_executable
+from ..runtime.subprocesses import NO_CONSOLE
 from .check import check_package, nvidia_card, probe
-from .imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
-from .layout import group_folder, installed_folder, package_folders, python_executable
 
 _REQUIREMENTS = {"shapely": "shapely>=2", "onnxruntime": "onnxruntime>=1.21", "torch": "torch>=2.5"}
 

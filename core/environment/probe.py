@@ -10,8 +10,8 @@ import numpy as np
 
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
-from ..service import Reply, serve
-from ..subprocesses import Message
+from ..runtime.service import Reply, serve
+from ..runtime.subprocesses import Message
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -35,11 +35,11 @@ def _package(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
 
 def _inference(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
     from ..inference.network import Network
-    from ..inference.signature import Feed
+    from ..inference.signature import InputScaling
 
     network = Network(SHIPPED_MODEL, "auto", given["threads"])
     pixels = np.random.default_rng(0).integers(0, 256, (512, 512, 4), np.uint8)
-    network.configure(Feed("uint8", [1 / 255] * 4, [0.0] * 4), [pixels])
+    network.configure(InputScaling("uint8", [1 / 255] * 4, [0.0] * 4), [pixels])
     network.label(pixels)
     start = time.perf_counter()
     scores = network.scores([pixels])[0]

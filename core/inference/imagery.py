@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import LandsightError
+from ..geo.grid import Grid, Window, spread
+from ..geo.ground import pixel_size
 from ..progress import SILENT, Progress
 from ..rasters.bands import band_names, band_roles, bands_text, find_band, require_bands
-from ..rasters.grid import Grid, Window, spread
-from ..rasters.ground import pixel_size
 from ..rasters.raster import Cells, Raster, combined
 from ..rasters.resampling import resample, source_window
 from .description import Stretch

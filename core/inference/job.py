@@ -14,24 +14,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, ClassMap
-from ..cluster import Cluster, worker_threads
+from ..arithmetic import round_up
 from ..errors import LandsightError
+from ..geo.grid import TILE, Window
+from ..labels.classmap import LOWEST_CLASS, ClassMap
+from ..labels.polygon_reference import PolygonReference
+from ..labels.reference import Reference
+from ..labels.window_labels import WindowLabels, classes_of
 from ..options import MAX_TILE, MIN_TILE
 from ..progress import SILENT, Progress
-from ..rasters.engine import run_tasks
-from ..rasters.grid import TILE, Window, split
-from ..rasters.pieces import Piece, classes_of
-from ..rasters.polygon_reference import PolygonReference
 from ..rasters.raster import Raster, combined
-from ..rasters.reference import Reference
 from ..rasters.resampling import nearest, source_window
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
-from ..resume import Journal, file_hash, file_stamps, work_folder
-from ..service import LANES
+from ..runtime.cluster import Cluster, worker_threads
+from ..runtime.engine import run_tasks
+from ..runtime.resume import Journal, file_hash, file_stamps, work_folder
+from ..runtime.service import LANES
 from .imagery import Imagery
 from .predictor import ModelSettings, Predictor
-from .tiling import default_tile, round_up
+from .tiling import default_tile
 
 _MAX_NATIVE_SIDE = 4096
 _INSIDE = ClassMap({0: LOWEST_CLASS - 1}, others=1)
@@ -55,7 +56,7 @@ class _Labeller:
     confidence: bool
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def __call__(self, task: tuple[Window, Piece | None]) -> tuple[bytes, str, str]:
+    def __call__(self, task: tuple[Window, WindowLabels | None]) -> tuple[bytes, str, str]:
         (window, mask), imagery, native = task, self.imagery, self.imagery.raster.grid
         inside = None if mask is None else classes_of(mask) >= LOWEST_CLASS
         if inside is not None and not inside.any():
@@ -135,7 +136,7 @@ def segment(
         imagery = predictor.imagery_of(raster, progress)
         area = mask.area if mask else raster.grid.whole
         imagery = predictor.configure(imagery, progress, source_window(area, raster.grid, imagery.grid))
-        if confidence and predictor.answer.meaning == "labels":
+        if confidence and predictor.output_spec.meaning == "labels":
             raise LandsightError(
                 "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."
             )
@@ -166,7 +167,7 @@ def segment(
             left = windows[resumed:]
             if resumed:
                 progress.info(f"Resuming: {resumed} of {len(windows)} windows were finished by an earlier run.")
-            tasks = zip(left, mask.pieces(left, _INSIDE) if mask else [None] * len(left), strict=True)
+            tasks = zip(left, mask.labels_in(left, _INSIDE) if mask else [None] * len(left), strict=True)
             rest = progress.part(resumed / len(windows), 1)
             for _, (record, *how) in run_tasks(labeller, tasks, rest, cluster, count=len(left), threads=LANES + 1):
                 journal.add(record)
@@ -187,7 +188,7 @@ def _windows(imagery: Imagery, area: Window, tile: int, exact: bool) -> list[Win
     for length, ratio in ((native.height, native.height / grid.height), (native.width, native.width / grid.width)):
         most = min(tile * ratio, max(_MAX_NATIVE_SIDE, tile))
         sides.append(round_up(most, 32) if exact else round_up(length / np.ceil(length / most), TILE))
-    return [window for window in split(area, *sides) if imagery.raster.may_have_data(window)]
+    return imagery.raster.windows_with_data(area, (sides[0], sides[1]))
 
 
 def _mask_state(mask: Reference | None) -> object:
@@ -208,7 +209,7 @@ def _write(
     dtype, nodata = class_storage(legend)
     classes = np.full(256, nodata, dtype)
     classes[: len(legend)] = list(legend)
-    open_ended, seen = predictor.answer.meaning == "labels", np.zeros(256, bool)
+    open_ended, seen = predictor.output_spec.meaning == "labels", np.zeros(256, bool)
     about = {
         "method": "segmentation network",
         "source": imagery.raster.name,

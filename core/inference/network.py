@@ -13,14 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from ..arithmetic import round_up
 from ..errors import LandsightError
 from ..options import MIN_TILE
-from ..service import LANES
+from ..runtime.service import LANES
 from .agreement import Agreement, compare
 from .description import Description, read_description
 from .sessions import CudaUnavailable, is_out_of_memory, open_session
-from .signature import Answer, Feed, choose_answer, decide, meaning_of, probabilities, read_intake
-from .tiling import cuts, round_up
+from .signature import InputScaling, OutputSpec, choose_output, decide, meaning_of, probabilities, read_input_spec
+from .tiling import cuts
 
 VARIANT_KEY = "landsight_variant"
 VARIANT_OF_DEVICE = {"cpu": "int8", "cuda": "fp16"}
@@ -34,8 +35,8 @@ def variant_path(model: Path, kind: str) -> Path:
 class Network:
     """Open it, `configure` it for the imagery, optionally `try_variant`, then `label`."""
 
-    answer: Answer
-    feed: Feed
+    output_spec: OutputSpec
+    scaling: InputScaling
     halo: int
 
     def __init__(self, path: Path, device: str, threads: int) -> None:
@@ -62,10 +63,10 @@ class Network:
                 "variant is then used by itself."
             )
         self.description: Description = read_description(self.metadata, self.path.name)
-        intake = read_intake([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
+        input_spec = read_input_spec([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
         tile = self.description.tile
-        self.intake = replace(intake, height=intake.height or tile, width=intake.width or tile)
-        size = self.intake.height or 128, self.intake.width or 192
+        self.input_spec = replace(input_spec, height=input_spec.height or tile, width=input_spec.width or tile)
+        size = self.input_spec.height or 128, self.input_spec.width or 192
         try:
             outputs = self._probe(size)
         except Exception as error:
@@ -76,31 +77,34 @@ class Network:
                 f"The model fails on a tile of {size[0]} x {size[1]} pixels. If it takes one size only, "
                 f"export it with that size fixed. ONNX Runtime says: {error}"
             ) from None
-        self.answer = choose_answer(outputs, self.intake, size)
+        self.output_spec = choose_output(outputs, self.input_spec, size)
         self._multiple = 1 if self.description.architecture or self._takes_any_size() else self.description.stride
 
     def _probe(self, size: tuple[int, int]) -> dict[str, np.ndarray]:
-        zeros = self._graph_input(np.zeros((self.intake.batch, *size, self.intake.channels), np.float32))
+        zeros = self._graph_input(np.zeros((self.input_spec.batch, *size, self.input_spec.channels), np.float32))
         names = [node.name for node in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(None, {self.intake.name: zeros}), strict=True))
+        return dict(zip(names, self.session.run(None, {self.input_spec.name: zeros}), strict=True))
 
     def _takes_any_size(self) -> bool:
         """Then tiles need no padding, and the image's edges come out as in one untiled run."""
-        if self.intake.height and self.intake.width:
+        if self.input_spec.height and self.input_spec.width:
             return False
-        size = self.intake.height or 67, self.intake.width or 93
+        size = self.input_spec.height or 67, self.input_spec.width or 93
         try:
-            return choose_answer(self._probe(size), self.intake, size) == self.answer and self.answer.shrink == 1
+            return (
+                choose_output(self._probe(size), self.input_spec, size) == self.output_spec
+                and self.output_spec.shrink == 1
+            )
         except Exception:  # U-Nets fail where their halves do not fit together.
             return False
 
-    def configure(self, feed: Feed, samples: Sequence[np.ndarray]) -> None:
+    def configure(self, scaling: InputScaling, samples: Sequence[np.ndarray]) -> None:
         """`samples` are (rows, columns, channels) chips of the imagery."""
-        self.feed, description = feed, self.description
+        self.scaling, description = scaling, self.description
         if description.architecture and description.halo is not None:
-            self.answer, self.halo = replace(self.answer, meaning="probabilities"), description.halo
+            self.output_spec, self.halo = replace(self.output_spec, meaning="probabilities"), description.halo
             return
-        height, width = self.intake.height or 64, self.intake.width or 3 * MAX_HALO
+        height, width = self.input_spec.height or 64, self.input_spec.width or 3 * MAX_HALO
         shift = min(round_up(width / 3, description.stride), width // 2)
         # Patchy noise in the imagery's own range, so that a uniform scene cannot hide the model's reach.
         pixels = np.concatenate([sample.reshape(-1, sample.shape[2]) for sample in samples])
@@ -109,9 +113,9 @@ class Network:
         noise = noise.repeat(4, 0).repeat(4, 1)[:height].astype(pixels.dtype)
         first, second = (self.scores([noise[:, left : left + width]])[0] for left in (0, shift))
         real = self.scores([samples[0][:height, : min(width, 128)]])[0]
-        self.answer = replace(self.answer, meaning=meaning_of([first, second, real]))
+        self.output_spec = replace(self.output_spec, meaning=meaning_of([first, second, real]))
         reach = _reach(first.astype(np.float32), second.astype(np.float32), shift)
-        asked = description.overlap / 200 * (self.intake.width or 0)
+        asked = description.overlap / 200 * (self.input_spec.width or 0)
         self.halo = int(np.clip(round_up(max(reach, asked), 8), MIN_HALO, MAX_HALO))
 
     def try_variant(self, samples: Sequence[np.ndarray], digest: str) -> str:
@@ -127,7 +131,7 @@ class Network:
             made_for = json.loads(session.get_modelmeta().custom_metadata_map.get(VARIANT_KEY, "{}"))
             if made_for.get("source") != digest:
                 return f"{path.name} was made from another model file (optimisemodel makes a new one)"
-            if not self.feed.equals(Feed(**made_for["feed"])):
+            if not self.scaling.equals(InputScaling(**made_for["feed"])):
                 return f"{path.name} was made for another SCALE, MEAN or STD"
             agreement = self.agreement(session, samples)
         except Exception as error:  # Whatever is wrong with a variant, the model itself still works.
@@ -139,8 +143,8 @@ class Network:
         return ""
 
     def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:
-        chips = [sample[: self.intake.height, : self.intake.width] for sample in samples]
-        meaning, size = self.answer.meaning, self.intake.batch
+        chips = [sample[: self.input_spec.height, : self.input_spec.width] for sample in samples]
+        meaning, size = self.output_spec.meaning, self.input_spec.batch
         groups = [chips[start : start + size] for start in range(0, len(chips), size)]
         with ThreadPoolExecutor(LANES) as lanes:
             scores = [score for found in lanes.map(self.scores, groups) for score in found]
@@ -159,7 +163,7 @@ class Network:
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-                if tile < 2 * MIN_TILE or (self.intake.height and self.intake.width):
+                if tile < 2 * MIN_TILE or (self.input_spec.height and self.input_spec.width):
                     raise LandsightError(
                         f"The {self.device} ran out of memory even with the smallest tiles. Close other programs, "
                         "or use another DEVICE."
@@ -168,7 +172,7 @@ class Network:
 
     def _label_in_tiles(self, pixels: np.ndarray, tile: int, confidence: bool) -> list[np.ndarray]:
         results = [np.empty(pixels.shape[:2], dtype) for dtype in ("uint8", "float32")[: 1 + confidence]]
-        sides = zip(pixels.shape[:2], (self.intake.height, self.intake.width), strict=True)
+        sides = zip(pixels.shape[:2], (self.input_spec.height, self.input_spec.width), strict=True)
         stride = self.description.stride
         down, across = (
             cuts(length, fixed, self.halo, min(stride, 8), even=False)
@@ -177,8 +181,8 @@ class Network:
             for length, fixed in sides
         )
         places = list(product(down, across))
-        for start in range(0, len(places), self.intake.batch):
-            group = places[start : start + self.intake.batch]
+        for start in range(0, len(places), self.input_spec.batch):
+            group = places[start : start + self.input_spec.batch]
             tiles = [pixels[rows.seen, columns.seen] for rows, columns in group]
             for (rows, columns), layers in zip(group, self._label_tiles(tiles, confidence), strict=True):
                 for result, layer in zip(results, layers, strict=True):
@@ -190,9 +194,9 @@ class Network:
             return [[labels] for labels in self.variant_labels(self.variant, tiles)]
         results = []
         for scores in self.scores(tiles):
-            labels = decide(scores, self.answer.meaning, self.description.threshold)
+            labels = decide(scores, self.output_spec.meaning, self.description.threshold)
             odds = (
-                [np.take_along_axis(probabilities(scores, self.answer.meaning), labels[None], 0)[0]]
+                [np.take_along_axis(probabilities(scores, self.output_spec.meaning), labels[None], 0)[0]]
                 if confidence
                 else []
             )
@@ -203,8 +207,8 @@ class Network:
         """The float32 graph's (channels, rows, columns) output for each tile."""
         results = []
         for group, batch in self.batches(tiles):
-            output = self.session.run([self.answer.name], {self.intake.name: self.scaled(batch)})[0]
-            axis = self.answer.channel_axis
+            output = self.session.run([self.output_spec.name], {self.input_spec.name: self.scaled(batch)})[0]
+            axis = self.output_spec.channel_axis
             results += self._unpadded(np.moveaxis(output, axis, 1) if axis else output[:, None], group, batch)
         return results
 
@@ -216,11 +220,11 @@ class Network:
 
     def batches(self, tiles: Sequence[np.ndarray]) -> list[tuple[Sequence[np.ndarray], np.ndarray]]:
         """Groups of tiles, each also as one NHWC array, mirrored out to a size that the graph takes."""
-        size, batches = self.intake.batch, []
+        size, batches = self.input_spec.batch, []
         for group in (tiles[start : start + size] for start in range(0, len(tiles), size)):
             height, width = (
                 fixed or round_up(max(tile.shape[axis] for tile in group), self._multiple)
-                for axis, fixed in enumerate((self.intake.height, self.intake.width))
+                for axis, fixed in enumerate((self.input_spec.height, self.input_spec.width))
             )
             padded = [_mirrored(tile, height, width) for tile in group]
             batches.append(
@@ -229,7 +233,7 @@ class Network:
         return batches
 
     def _unpadded(self, output: np.ndarray, tiles: Sequence[np.ndarray], batch: np.ndarray) -> list[np.ndarray]:
-        shrink = self.answer.shrink
+        shrink = self.output_spec.shrink
         if output.shape[-2:] != tuple(-(-side // shrink) for side in batch.shape[1:3]):
             raise LandsightError(
                 f"For a tile of {list(batch.shape[1:3])} pixels the model returns {list(output.shape)}, "
@@ -241,12 +245,14 @@ class Network:
 
     def scaled(self, batch: np.ndarray) -> np.ndarray:
         planes = np.moveaxis(batch, 3, 1).astype(np.float32, order="C")
-        planes *= np.array(self.feed.gain, np.float32)[:, None, None]
-        planes += np.array(self.feed.bias, np.float32)[:, None, None]
+        planes *= np.array(self.scaling.gain, np.float32)[:, None, None]
+        planes += np.array(self.scaling.bias, np.float32)[:, None, None]
         return self._graph_input(np.moveaxis(planes, 1, 3))
 
     def _graph_input(self, batch: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(batch if self.intake.channels_last else np.moveaxis(batch, 3, 1), self.intake.dtype)
+        return np.ascontiguousarray(
+            batch if self.input_spec.channels_last else np.moveaxis(batch, 3, 1), self.input_spec.dtype
+        )
 
 
 def _mirrored(tile: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import LandsightError
+from ..geo.grid import Window
+from ..geo.ground import pixel_size
 from ..legend import MAX_CLASSES, Entry, Legend, complete
 from ..package import SHIPPED_MODEL
 from ..progress import SILENT, Progress
-from ..rasters.engine import cores
-from ..rasters.grid import Window
-from ..rasters.ground import pixel_size
 from ..rasters.raster import Raster
-from ..resume import file_hash
-from ..service import Service
+from ..runtime.engine import cores
+from ..runtime.resume import file_hash
+from ..runtime.service import Service
 from .description import Description, read_description
 from .imagery import Imagery, NoValidPixels, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
-from .signature import Answer, Feed, Intake
+from .signature import InputScaling, InputSpec, OutputSpec
 
 SAMPLE_SIDE = 192
 MAX_SAMPLES = 16
@@ -45,7 +45,7 @@ class ModelSettings:
 
 
 class Predictor:
-    answer: Answer
+    output_spec: OutputSpec
     halo: int
     precision: str
 
@@ -62,7 +62,7 @@ class Predictor:
                 reply, _ = self.service.call("open", (), progress, **given)
             self.digest = digest.result()
             self.device: str = reply["device"]
-            self.intake = Intake(**reply["intake"])
+            self.input_spec = InputSpec(**reply["intake"])
             self.description = _overruled(read_description(reply["metadata"], settings.path.name), settings)
         except BaseException:
             self.service.stop()
@@ -77,7 +77,7 @@ class Predictor:
         self.service.stop()
 
     def imagery_of(self, raster: Raster, progress: Progress = SILENT) -> Imagery:
-        description, channels = self.description, self.intake.channels
+        description, channels = self.description, self.input_spec.channels
         bands = choose_bands(raster, self._settings.bands, description.bands, channels)
         progress.info(f"Image bands, in the model's order: {', '.join(map(str, bands))}.")
         remedy = "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
@@ -112,11 +112,11 @@ class Predictor:
         except NoValidPixels as error:
             # An empty sheet in a batch gets an empty map, as from NDVI.
             progress.warn(str(error))
-            samples, fill = [np.zeros((SAMPLE_SIDE, SAMPLE_SIDE, self.intake.channels), imagery.dtype)], ()
-        feed = asdict(feed_for(self.description, self.intake, imagery.dtype))
-        given = {"feed": feed, "fast": self._settings.fast, "digest": self.digest}
+            samples, fill = [np.zeros((SAMPLE_SIDE, SAMPLE_SIDE, self.input_spec.channels), imagery.dtype)], ()
+        scaling = asdict(input_scaling_for(self.description, self.input_spec, imagery.dtype))
+        given = {"feed": scaling, "fast": self._settings.fast, "digest": self.digest}
         reply, _ = self.service.call("configure", samples, progress, **given)
-        self.answer, self.halo = Answer(**reply["answer"]), reply["halo"]
+        self.output_spec, self.halo = OutputSpec(**reply["answer"]), reply["halo"]
         self.precision = "fast" if reply["checked"] else "exact"
         if reply["why_exact"]:
             progress.warn(f"Running exact (float32) instead of fast, because {reply['why_exact']}.")
@@ -129,8 +129,8 @@ class Predictor:
 
     def legend(self) -> Legend:
         """The class of each channel, in order. A model that returns labels may have any number."""
-        named, channels = self.description.classes, self.answer.channels
-        if self.answer.meaning == "labels":
+        named, channels = self.description.classes, self.output_spec.channels
+        if self.output_spec.meaning == "labels":
             return complete(range(1, MAX_CLASSES), named)
         if channels == 1 and len(named) < 2:
             name = next((entry.name for entry in named.values()), "Foreground")
@@ -146,17 +146,17 @@ def _overruled(description: Description, settings: ModelSettings) -> Description
     return replace(description, **given)
 
 
-def feed_for(description: Description, intake: Intake, dtype: str) -> Feed:
+def input_scaling_for(description: Description, input_spec: InputSpec, dtype: str) -> InputScaling:
     def by_channel(values: tuple[float, ...], default: float, name: str) -> np.ndarray:
-        if len(values) not in (0, 1, intake.channels):
+        if len(values) not in (0, 1, input_spec.channels):
             raise LandsightError(
-                f"{name} has {len(values)} values, but the model takes {intake.channels} "
+                f"{name} has {len(values)} values, but the model takes {input_spec.channels} "
                 "channels. Give one, or one each."
             )
-        return np.broadcast_to(values or default, intake.channels).astype(float)
+        return np.broadcast_to(values or default, input_spec.channels).astype(float)
 
     mean, std = by_channel(description.mean, 0, "MEAN"), by_channel(description.std, 1, "STD")
     if not (std > 0).all():
         raise LandsightError(f"Every STD must be above 0, but they are {std.tolist()}.")
-    scale = description.scale or (1 if intake.dtype == "uint8" else 255)
-    return Feed(dtype, (1 / scale / std).tolist(), (-mean / std).tolist())
+    scale = description.scale or (1 if input_spec.dtype == "uint8" else 255)
+    return InputScaling(dtype, (1 / scale / std).tolist(), (-mean / std).tolist())

@@ -9,9 +9,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..environment.imports import CHECK, require
 from ..errors import LandsightError
-from ..service import LANES
+from ..runtime.imports import CHECK, require
+from ..runtime.service import LANES
 
 CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "arena_extend_strategy": "kSameAsRequested"}

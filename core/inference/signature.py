@@ -20,7 +20,7 @@ _MOST_PLAUSIBLE_BANDS = 16
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputSpec:
     name: str
     dtype: str
     channels_last: bool
@@ -31,7 +31,7 @@ class Intake:
 
 
 @dataclass(frozen=True)
-class Answer:
+class OutputSpec:
     name: str
     channel_axis: int | None  # None when the output has no such axis
     channels: int
@@ -40,18 +40,18 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Feed:
+class InputScaling:
     """Tiles arrive in `dtype`; the graph takes `tile * gain + bias`, by channel."""
 
     dtype: str
     gain: Sequence[float]
     bias: Sequence[float]
 
-    def equals(self, other: Feed) -> bool:
+    def equals(self, other: InputScaling) -> bool:
         return self.dtype == other.dtype and np.allclose([self.gain, self.bias], [other.gain, other.bias], 1e-6, 0)
 
 
-def read_intake(inputs: Sequence[tuple[str, str, Sequence[object]]]) -> Intake:
+def read_input_spec(inputs: Sequence[tuple[str, str, Sequence[object]]]) -> InputSpec:
     """From each input's name, type and shape."""
     if len(inputs) != 1 or len(inputs[0][2]) != 4 or inputs[0][1] not in _INPUT_TYPES:
         found = "; ".join(f"{name}: {kind} {list(shape)}" for name, kind, shape in inputs)
@@ -69,33 +69,37 @@ def read_intake(inputs: Sequence[tuple[str, str, Sequence[object]]]) -> Intake:
             "Export it with a fixed number of channels, and free or larger height and width."
         )
     height, width = (first, middle) if channels_last else (middle, last)
-    return Intake(name, _INPUT_TYPES[kind], channels_last, channels, batch or 1, height, width)
+    return InputSpec(name, _INPUT_TYPES[kind], channels_last, channels, batch or 1, height, width)
 
 
-def choose_answer(outputs: dict[str, np.ndarray], intake: Intake, size: tuple[int, int]) -> Answer:
+def choose_output(outputs: dict[str, np.ndarray], input_spec: InputSpec, size: tuple[int, int]) -> OutputSpec:
     """The first output that covers the tile at the finest resolution, passing over any named 'aux'."""
-    answers = [answer for name, array in outputs.items() if (answer := _as_answer(name, array, intake, size))]
+    answers = [
+        output_spec
+        for name, array in outputs.items()
+        if (output_spec := _as_output_spec(name, array, input_spec, size))
+    ]
     if not answers:
         found = ", ".join(f"{name} {list(np.shape(array))}" for name, array in outputs.items())
         raise LandsightError(
             f"For a tile of {size[0]} x {size[1]} pixels the model returns {found}. A segmentation model must "
             "return a map of the same size, or of that size divided by a whole number."
         )
-    answer = min(answers, key=lambda answer: ("aux" in answer.name.lower(), answer.shrink))
-    if answer.channels >= MAX_CLASSES:
-        raise LandsightError(f"The model has {answer.channels} classes; the limit is {MAX_CLASSES - 1}.")
-    return answer
+    output_spec = min(answers, key=lambda output_spec: ("aux" in output_spec.name.lower(), output_spec.shrink))
+    if output_spec.channels >= MAX_CLASSES:
+        raise LandsightError(f"The model has {output_spec.channels} classes; the limit is {MAX_CLASSES - 1}.")
+    return output_spec
 
 
-def _as_answer(name: str, array: np.ndarray, intake: Intake, size: tuple[int, int]) -> Answer | None:
-    axes: list[int | None] = {3: [None], 4: [3, 1] if intake.channels_last else [1, 3]}.get(np.ndim(array), [])  # type: ignore[assignment]
+def _as_output_spec(name: str, array: np.ndarray, input_spec: InputSpec, size: tuple[int, int]) -> OutputSpec | None:
+    axes: list[int | None] = {3: [None], 4: [3, 1] if input_spec.channels_last else [1, 3]}.get(np.ndim(array), [])  # type: ignore[assignment]
     options = []
     for axis in axes:
         height, width = (side for index, side in enumerate(array.shape) if index not in (0, axis))
         for shrink in (1, 2, 4, 8, 16, 32):
             if (height, width) == (-(-size[0] // shrink), -(-size[1] // shrink)):
-                options.append(Answer(name, axis, array.shape[axis] if axis else 1, "", shrink))
-    return min(options, key=lambda answer: answer.shrink, default=None)
+                options.append(OutputSpec(name, axis, array.shape[axis] if axis else 1, "", shrink))
+    return min(options, key=lambda output_spec: output_spec.shrink, default=None)
 
 
 def meaning_of(scores: Sequence[np.ndarray]) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..arithmetic import round_up
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -20,10 +22,6 @@ def default_tile(device: str, halo: int, fast: bool) -> int:
     if device == "cuda":
         return 4096
     return 2048 if fast and halo > 96 else 1280
-
-
-def round_up(size: float, multiple: int) -> int:
-    return int(-(-size // multiple) * multiple)
 
 
 def cuts(length: int, tile: int, halo: int, stride: int, even: bool = True) -> list[Cut]:

@@ -22,11 +22,11 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from ..errors import LandsightError
 from ..progress import Progress
-from ..resume import file_hash
-from .calibration import emphasis_of
+from ..quantisation.calibration import emphasis_of
+from ..quantisation.quantising import int8_candidates
+from ..runtime.resume import file_hash
 from .description import Description
 from .network import VARIANT_KEY, Network, variant_path
-from .quantising import int8_candidates
 from .sessions import open_session
 from .signature import cut_off
 
@@ -46,13 +46,13 @@ def write_described(source: Path, description: Description, target: Path) -> Non
 
 def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Progress) -> dict[str, dict[str, Any]]:
     """Writes beside a configured network's file the variants that pass the check, and reports on each."""
-    cropped = [sample[: network.intake.height, : network.intake.width] for sample in samples]
+    cropped = [sample[: network.input_spec.height, : network.input_spec.width] for sample in samples]
     chips, labels = _rarest_first(cropped, network)
     # Checked on other chips than it was calibrated on, where there are enough.
     every = 2 if len(chips) > 3 else 1
     check = chips[every - 1 :: every]
-    identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.feed)})
-    feeds = [{network.intake.name: network.scaled(batch)} for _, batch in network.batches(chips[::every])]
+    identity = json.dumps({"source": file_hash(network.path), "feed": asdict(network.scaling)})
+    feeds = [{network.input_spec.name: network.scaled(batch)} for _, batch in network.batches(chips[::every])]
     emphasis = emphasis_of([batch[..., 0] for _, batch in network.batches(labels[::every])])
     builders: dict[str, Callable[[onnx.ModelProto], Iterable[onnx.ModelProto]]] = {
         "int8": lambda model: int8_candidates(model, feeds, emphasis),
@@ -117,17 +117,17 @@ def _without_final_softmax(network: Network) -> tuple[onnx.ModelProto, str]:
     if max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")) < MIN_OPSET:
         model = version_converter.convert_version(model, MIN_OPSET)
         model.ir_version = max(model.ir_version, 7)
-    graph, answer = model.graph, network.answer
-    output = copy.deepcopy(next(output for output in graph.output if output.name == answer.name))
-    last = next((node for node in graph.node if answer.name in node.output), None)
-    if last is not None and last.op_type == "Softmax" and answer.channels > 1:
+    graph, output_spec = model.graph, network.output_spec
+    output = copy.deepcopy(next(output for output in graph.output if output.name == output_spec.name))
+    last = next((node for node in graph.node if output_spec.name in node.output), None)
+    if last is not None and last.op_type == "Softmax" and output_spec.channels > 1:
         axis = next((attribute.i for attribute in last.attribute if attribute.name == "axis"), -1)
-        if axis % 4 == answer.channel_axis:
+        if axis % 4 == output_spec.channel_axis:
             output.name = last.input[0]
     del graph.output[:]
     graph.output.append(output)
     # Old exporters list the weights as inputs too, which stops them from being treated as constants.
-    kept = [copy.deepcopy(node) for node in graph.input if node.name == network.intake.name]
+    kept = [copy.deepcopy(node) for node in graph.input if node.name == network.input_spec.name]
     del graph.input[:]
     graph.input.extend(kept)
     OnnxModel(model).prune_graph()
@@ -142,7 +142,7 @@ def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _wrapped(model: onnx.ModelProto, scores: str, network: Network) -> onnx.ModelProto:
-    graph, intake, answer, feed = model.graph, network.intake, network.answer, network.feed
+    graph, input_spec, output_spec, scaling = model.graph, network.input_spec, network.output_spec, network.scaling
     nodes: list[onnx.NodeProto] = []
 
     def add(operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
@@ -154,32 +154,32 @@ def _wrapped(model: onnx.ModelProto, scores: str, network: Network) -> onnx.Mode
         nodes.append(helper.make_node(operator, names, [output or f"landsight_{len(nodes)}"], **attributes))
         return str(nodes[-1].output[0])
 
-    shape = (-1,) if intake.channels_last else (-1, 1, 1)
-    value = "landsight_pixels" if intake.channels_last else add("Transpose", "landsight_pixels", perm=[0, 3, 1, 2])
+    shape = (-1,) if input_spec.channels_last else (-1, 1, 1)
+    value = "landsight_pixels" if input_spec.channels_last else add("Transpose", "landsight_pixels", perm=[0, 3, 1, 2])
     # A reshape to the same shape: without it ONNX Runtime moves the transpose past the scaling, which is
     # ten times as slow with the channels last.
     value = add("Reshape", value, np.array([0, 0, 0, -1]))
-    value = add("Mul", add("Cast", value, to=TensorProto.FLOAT), np.array(feed.gain, np.float32).reshape(shape))
-    if any(feed.bias):
-        value = add("Add", value, np.array(feed.bias, np.float32).reshape(shape))
-    add("Cast", value, output=intake.name, to=helper.np_dtype_to_tensor_dtype(np.dtype(intake.dtype)))
+    value = add("Mul", add("Cast", value, to=TensorProto.FLOAT), np.array(scaling.gain, np.float32).reshape(shape))
+    if any(scaling.bias):
+        value = add("Add", value, np.array(scaling.bias, np.float32).reshape(shape))
+    add("Cast", value, output=input_spec.name, to=helper.np_dtype_to_tensor_dtype(np.dtype(input_spec.dtype)))
     nodes.extend(copy.deepcopy(node) for node in graph.node)
 
-    if answer.channels > 1:
-        value = add("ArgMax", scores, axis=answer.channel_axis, keepdims=0)
+    if output_spec.channels > 1:
+        value = add("ArgMax", scores, axis=output_spec.channel_axis, keepdims=0)
     else:
-        value = add("Squeeze", scores, np.array([answer.channel_axis])) if answer.channel_axis else scores
-        if answer.meaning != "labels":
-            limit = np.array(cut_off(answer.meaning, network.description.threshold), np.float32)
+        value = add("Squeeze", scores, np.array([output_spec.channel_axis])) if output_spec.channel_axis else scores
+        if output_spec.meaning != "labels":
+            limit = np.array(cut_off(output_spec.meaning, network.description.threshold), np.float32)
             value = add("GreaterOrEqual", add("Cast", value, to=TensorProto.FLOAT), limit)
     add("Cast", value, output="landsight_labels", to=TensorProto.UINT8)
 
     for field in (graph.node, graph.input, graph.output):
         del field[:]
     graph.node.extend(nodes)
-    pixel_type = helper.np_dtype_to_tensor_dtype(np.dtype(feed.dtype))
+    pixel_type = helper.np_dtype_to_tensor_dtype(np.dtype(scaling.dtype))
     graph.input.append(
-        helper.make_tensor_value_info("landsight_pixels", pixel_type, [None, None, None, intake.channels])
+        helper.make_tensor_value_info("landsight_pixels", pixel_type, [None, None, None, input_spec.channels])
     )
     graph.output.append(helper.make_tensor_value_info("landsight_labels", TensorProto.UINT8, [None, None, None]))
     return model

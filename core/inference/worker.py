@@ -11,13 +11,13 @@ from typing import IO
 
 import numpy as np
 
-from ..environment.imports import require
 from ..progress import Progress
-from ..service import Reply, serve
-from ..subprocesses import Message
+from ..runtime.imports import require
+from ..runtime.service import Reply, serve
+from ..runtime.subprocesses import Message
 from .description import read_description
 from .network import Network
-from .signature import Feed
+from .signature import InputScaling
 
 
 class _Worker:
@@ -26,14 +26,19 @@ class _Worker:
     def open(self, given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
         network = self.network = Network(Path(given["model"]), given["device"], given["threads"])
         facts = {"device": network.device, "fallback": network.fallback, "metadata": network.metadata}
-        return facts | {"intake": asdict(network.intake)}, []
+        return facts | {"intake": asdict(network.input_spec)}, []
 
     def configure(self, given: Message, samples: list[np.ndarray], progress: Progress) -> Reply:
         network = self.network
-        network.configure(Feed(**given["feed"]), samples)
+        network.configure(InputScaling(**given["feed"]), samples)
         why_exact = network.try_variant(samples, given["digest"]) if given["fast"] else ""
         checked = str(network.checked) if network.variant is not None else ""
-        return {"answer": asdict(network.answer), "halo": network.halo, "why_exact": why_exact, "checked": checked}, []
+        return {
+            "answer": asdict(network.output_spec),
+            "halo": network.halo,
+            "why_exact": why_exact,
+            "checked": checked,
+        }, []
 
     def label(self, given: Message, arrays: list[np.ndarray], progress: Progress) -> Reply:
         results = self.network.label(arrays[0], given["confidence"])

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .grid import Grid, Window
-from .ground import same_crs, transform_points
+from ..geo.grid import Grid, Window
+from ..geo.ground import same_crs, transform_points
 from .raster import Cells, Raster
 
 STEP = 16  # pixels between lattice points

@@ -14,8 +14,8 @@ from xml.etree import ElementTree
 import numpy as np
 from osgeo import gdal
 
-from .grid import Window
-from .session import gdal_errors, open_raster
+from ..geo.grid import Window
+from ..geo.session import gdal_errors, open_raster
 
 _SLOT = "LandsightSources"
 _MARGIN = 2  # pixels, for sheets that are off the mosaic's grid

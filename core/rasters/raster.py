@@ -14,10 +14,10 @@ import numpy as np
 from osgeo import gdal
 
 from ..errors import LandsightError
+from ..geo.grid import Grid, Window, split, window_shape
+from ..geo.session import gdal_errors, open_raster, shared_handle
 from ..legend import Entry, Legend, from_records, hex_colour
-from .grid import Grid, Window, split, window_shape
 from .mosaic import Mosaic, load_mosaic
-from .session import gdal_errors, open_raster, shared_handle
 
 LEGEND_KEY = "LANDSIGHT_CLASSES"
 _DTYPES = {
@@ -65,6 +65,11 @@ class Raster:
 
     def windows(self, area: Window | None = None) -> list[Window]:
         return split(area or self.grid.whole, *window_shape(self.block, self.grid.width))
+
+    def windows_with_data(self, area: Window | None = None, shape: tuple[int, int] | None = None) -> list[Window]:
+        """Cuts an area into windows, and leaves out those that lie in the gaps of a mosaic."""
+        windows = split(area or self.grid.whole, *shape) if shape else self.windows(area)
+        return [window for window in windows if self.may_have_data(window)]
 
     def may_have_data(self, window: Window) -> bool:
         mosaic = self._mosaic()
@@ -155,6 +160,13 @@ def describe(path: str | Path, name: str = "") -> Raster:
         legend = from_records(json.loads(ours)) if ours else _legend(dataset.GetRasterBand(1))
         is_virtual = dataset.GetDriver().ShortName == "VRT"
     return Raster(path, name or Path(path).stem, grid, bands, (height, width), legend, bool(ours), is_virtual)
+
+
+def require_readable(rasters: Sequence[Raster]) -> None:
+    """Runs on a cluster's worker, which must find the same rasters at the same paths."""
+    for raster in rasters:
+        if replace(describe(raster.path).grid, crs="") != replace(raster.grid, crs=""):
+            raise LandsightError(f"Its {raster.path} is another raster.")
 
 
 def _band(band: gdal.Band, path: str) -> Band:

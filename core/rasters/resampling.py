@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from osgeo import gdal
 
-from .grid import Grid, Window
+from ..geo.grid import Grid, Window
+from ..geo.session import gdal_errors
 from .raster import gdal_type
-from .session import gdal_errors
 
 
 def _same_size(first: Grid, second: Grid) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from osgeo import gdal
 
 from ..errors import LandsightError
+from ..geo.grid import TILE, Grid, Window
+from ..geo.session import gdal_errors
 from ..legend import Legend, rgb, to_json
 from ..package import version
-from .engine import cores
-from .grid import TILE, Grid, Window
+from ..runtime.engine import cores
 from .raster import LEGEND_KEY, gdal_type
-from .session import gdal_errors
 
 MAX_CLASS_VALUE = 65_534
 _NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..blocks.typology import Settings, Typology
+from ..blocks.typology import ClusterSettings, Typology
 from ..language import tr
 from ..legend import Entry, palette
 from .charts import curve, dendrogram, stacked_bars
@@ -18,7 +18,7 @@ from .pictures import class_picture
 PASTELS = 300
 
 
-def write_blocks_report(typology: Typology, settings: Settings, name: str, path: Path) -> None:
+def write_blocks_report(typology: Typology, settings: ClusterSettings, name: str, path: Path) -> None:
     legend, clusters = typology.legend, typology.clusters
     sizes = np.bincount(clusters, minlength=len(legend) + 1)[1:]
     spread = np.bincount(clusters, np.nan_to_num(typology.distances))[1:] / sizes
@@ -102,7 +102,7 @@ def _map(typology: Typology) -> list[Html]:
     ]
 
 
-def _scores(typology: Typology, settings: Settings) -> list[Html]:
+def _scores(typology: Typology, settings: ClusterSettings) -> list[Html]:
     if not typology.scores:
         return []
     rows = []
@@ -132,7 +132,7 @@ def _scores(typology: Typology, settings: Settings) -> list[Html]:
     return [tag("h2", tr("Agreement with the known types")), table(headings, rows, caption), tag("p", meaning)]
 
 
-def _fit(typology: Typology, settings: Settings) -> list[Html]:
+def _fit(typology: Typology, settings: ClusterSettings) -> list[Html]:
     if not typology.curve:
         return []
     counts, costs = zip(*typology.curve, strict=True)

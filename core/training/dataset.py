@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..errors import LandsightError
-from ..features import Features
+from ..geo.features import Features
+from ..geo.grid import Grid, Window, split
+from ..geo.ground import pixel_size, require_comparable, transform_points
 from ..inference.description import Description, Stretch
 from ..inference.imagery import (
     Imagery,
@@ -23,19 +24,18 @@ from ..inference.imagery import (
     scene_values,
     white_level,
 )
+from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
+from ..labels.matching import Codes, for_learning
+from ..labels.reference import Reference, open_reference
+from ..labels.window_labels import NoOverlap, WindowLabels, classes_of
 from ..legend import VEGETATION, complete, for_new_map
-from ..matching import Codes, for_learning
 from ..progress import Progress
 from ..rasters.bands import band_names, require_bands
-from ..rasters.engine import run_tasks
-from ..rasters.grid import Grid, Window, split
-from ..rasters.ground import pixel_size, require_comparable, transform_points
-from ..rasters.pieces import NoOverlap, Piece, classes_of
 from ..rasters.raster import Raster
-from ..rasters.reference import Reference, open_reference
 from ..rasters.writing import class_storage
+from ..runtime.engine import run_tasks
 from .patches import Patch, PatchWriter
-from .recipe import MAX_CLASSES, UNLABELLED
+from .recipe import MAX_TRAINED_CLASSES, UNLABELLED
 
 PATCH_SIDE = 1024
 MAX_PATCH_BYTES = 50 * 10**9
@@ -71,11 +71,11 @@ def write_patches(
     size = sources.pixel_size or (float(f"{max(sizes):.4g}") if sizes else None)
     for image in sources.images:
         require_fine_enough(image, size, "Leave PIXEL_SIZE unset, or leave that image out.")
-    laid = _lay_references(sources, size, progress.part(0, 0.3))
-    class_maps, classes, notes = _class_maps(sources, laid, progress.part(0.3, 0.4))
+    aligned = _align_references(sources, size, progress.part(0, 0.3))
+    class_maps, classes, notes = _class_maps(sources, aligned, progress.part(0.3, 0.4))
     stretch = _stretch(sources.images, bands, progress)
     scenes = []
-    for image, chosen, references in zip(sources.images, bands, laid, strict=True):
+    for image, chosen, references in zip(sources.images, bands, aligned, strict=True):
         levels = levels_for(image, chosen, stretch, progress)
         notes += [levels.rule] if levels else []
         imagery = Imagery(image, chosen, grid_at(image, size), levels, "uint8", zero_is_empty=len(chosen) > 2)
@@ -118,34 +118,36 @@ def _is_transparency(image: Raster) -> bool:
     return bool((values == values.max()).mean() > 0.9)
 
 
-def _lay_references(sources: Sources, size: float | None, progress: Progress) -> list[dict[int, Reference]]:
+def _align_references(sources: Sources, size: float | None, progress: Progress) -> list[dict[int, Reference]]:
     """For each image, the references that overlap it, by their position in the list."""
-    laid: list[dict[int, Reference]] = []
+    aligned: list[dict[int, Reference]] = []
     misses: list[NoOverlap] = []
     for number, image in enumerate(sources.images):
         target = replace(image, grid=grid_at(image, size))
-        laid.append({})
+        aligned.append({})
         for index, source in enumerate(sources.references):
             try:
-                laid[-1][index] = open_reference(source, target, sources.field, progress.quiet())
+                aligned[-1][index] = open_reference(source, target, sources.field, progress.quiet())
             except NoOverlap as error:
                 misses.append(error)
         progress.report((number + 1) / len(sources.images))
-    if not any(laid):
+    if not any(aligned):
         raise LandsightError(f"No reference overlaps any image. For one: {misses[0]}")
-    unused = [image.name for image, references in zip(sources.images, laid, strict=True) if not references]
-    unused += [source.name for index, source in enumerate(sources.references) if not any(index in r for r in laid)]
+    unused = [image.name for image, references in zip(sources.images, aligned, strict=True) if not references]
+    unused += [source.name for index, source in enumerate(sources.references) if not any(index in r for r in aligned)]
     if unused:
         progress.warn(f"Not used, because no layer of the other list overlaps them: {', '.join(unused)}.")
-    return laid
+    return aligned
 
 
 def _class_maps(
-    sources: Sources, laid: list[dict[int, Reference]], progress: Progress
+    sources: Sources, aligned: list[dict[int, Reference]], progress: Progress
 ) -> tuple[dict[int, ClassMap], list[int], list[str]]:
     """One code table for all: a class map for each reference, the classes that they give, and notes."""
     seen = [
-        (index, reference, reference.codes(progress)) for references in laid for index, reference in references.items()
+        (index, reference, reference.codes(progress))
+        for references in aligned
+        for index, reference in references.items()
     ]
     merged: dict[int | None, Codes] = {}
     for _, _, codes in seen:
@@ -155,9 +157,9 @@ def _class_maps(
         )
     by_level = {level: for_learning(codes, sources.class_map) for level, codes in merged.items()}
     classes = sorted(set().union(*(by_level[level].classes_of(codes.values) for level, codes in merged.items())))
-    if len(classes) > MAX_CLASSES:
+    if len(classes) > MAX_TRAINED_CLASSES:
         raise LandsightError(
-            f"The labels have {len(classes)} classes; the limit is {MAX_CLASSES}. Group them with a CLASS_MAP."
+            f"The labels have {len(classes)} classes; the limit is {MAX_TRAINED_CLASSES}. Group them with a CLASS_MAP."
         )
     if sources.class_map is None and len(merged) > 1 and None in merged and not set(classes) <= VEGETATION.keys():
         raise LandsightError("Some references are EGIS and others have codes of their own. Give one CLASS_MAP for all.")
@@ -209,14 +211,14 @@ def _windows(scene: _Scene) -> list[Window]:
     return [w for w in split(grid.whole, *sides) if any(w.intersection(ref.area) for ref, _ in scene.references)]
 
 
-def _tasks(plans: list[tuple[_Scene, list[Window]]]) -> Iterator[tuple[Imagery, Window, list[Piece]]]:
+def _tasks(plans: list[tuple[_Scene, list[Window]]]) -> Iterator[tuple[Imagery, Window, list[WindowLabels]]]:
     for scene, windows in plans:
-        pieces = [reference.pieces(windows, class_map) for reference, class_map in scene.references]
+        pieces = [reference.labels_in(windows, class_map) for reference, class_map in scene.references]
         for window, *layers in zip(windows, *pieces, strict=True):
             yield scene.imagery, window, layers
 
 
-def _patch(classes: np.ndarray, task: tuple[Imagery, Window, list[Piece]]) -> Patch | None:
+def _patch(classes: np.ndarray, task: tuple[Imagery, Window, list[WindowLabels]]) -> Patch | None:
     imagery, window, pieces = task
     labels, disputed = np.full(window.shape, UNLABELLED, np.uint8), np.zeros(window.shape, bool)
     for piece in pieces:

@@ -14,7 +14,7 @@ from torch import nn
 
 from ..errors import LandsightError
 from ..inference.description import Description
-from ..resume import file_hash
+from ..runtime.resume import file_hash
 from .networks import DeepLab
 
 OPSET = 17

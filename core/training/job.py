@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..environment.layout import package_folders
 from ..errors import LandsightError
 from ..inference.description import Description, read_description
 from ..inference.optimising import log_variants
 from ..progress import SILENT, Progress
-from ..rasters.engine import cores
-from ..resume import file_hash, work_folder
-from ..service import Service
+from ..runtime.engine import cores
+from ..runtime.paths import package_folders
+from ..runtime.resume import file_hash, work_folder
+from ..runtime.service import Service
 from .dataset import Sources, write_patches
 from .recipe import Recipe, choi_recipe, standard_recipe
 

@@ -51,7 +51,7 @@ def load_patches(folder: Path) -> list[Patch]:
 
 
 @dataclass(frozen=True)
-class Piece:
+class PatchBlock:
     """The part of one patch that lies in one block."""
 
     patch: int
@@ -63,8 +63,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Split:
-    training: list[Piece]
-    validation: list[Piece]
+    training: list[PatchBlock]
+    validation: list[PatchBlock]
     side: int
 
 
@@ -83,7 +83,7 @@ def split_into_blocks(patches: list[Patch], classes: int, seed: int) -> Split:
     return Split([p for p in pieces if p.block not in held], [p for p in pieces if p.block in held], side)
 
 
-def _pieces(patches: list[Patch], classes: int, side: int) -> Iterator[Piece]:
+def _pieces(patches: list[Patch], classes: int, side: int) -> Iterator[PatchBlock]:
     for index, patch in enumerate(patches):
         (top, left), (height, width) = patch.origin, patch.labels.shape
         for row in range(-(top % side), height, side):
@@ -92,7 +92,7 @@ def _pieces(patches: list[Patch], classes: int, side: int) -> Iterator[Piece]:
                 columns = slice(max(column, 0), min(column + side, width))
                 counts = np.bincount(patch.labels[rows, columns].ravel(), minlength=UNLABELLED + 1)[:classes]
                 if counts.any():
-                    yield Piece(index, rows, columns, ((top + row) // side, (left + column) // side), counts)
+                    yield PatchBlock(index, rows, columns, ((top + row) // side, (left + column) // side), counts)
 
 
 def _choose_blocks(counts: np.ndarray, rng: np.random.Generator) -> list[int]:

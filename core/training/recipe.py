@@ -22,7 +22,7 @@ ARCHITECTURES = {
 AUGMENTATIONS = ("light", "strong", "channels")
 MAX_STEPS = 100_000
 UNLABELLED = 255
-MAX_CLASSES = 254
+MAX_TRAINED_CLASSES = 254
 
 
 @dataclass(frozen=True)

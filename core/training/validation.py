@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from ..accuracy.matrix import cross_table, score
+from ..accuracy.matrix import score
+from ..arithmetic import cross_table
 from .networks import DeepLab
-from .patches import Patch, Piece
+from .patches import Patch, PatchBlock
 from .recipe import UNLABELLED
 
 CONTEXT = 32
@@ -20,7 +21,7 @@ _MOST_SCORES = 4_000_000
 
 @torch.no_grad()
 def predict(
-    network: DeepLab, patches: list[Patch], pieces: Sequence[Piece]
+    network: DeepLab, patches: list[Patch], pieces: Sequence[PatchBlock]
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Pixels, labels and (rows, columns, classes) logits of each piece."""
     for piece in pieces:
@@ -39,7 +40,7 @@ def predict(
 
 
 def _labelled(
-    network: DeepLab, patches: list[Patch], pieces: Sequence[Piece]
+    network: DeepLab, patches: list[Patch], pieces: Sequence[PatchBlock]
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     return (
         (logits[labels != UNLABELLED], labels[labels != UNLABELLED])
@@ -51,7 +52,7 @@ def _counts(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return cross_table(logits.argmax(1), labels, (logits.shape[1], logits.shape[1]))
 
 
-def validation_counts(network: DeepLab, patches: list[Patch], pieces: Sequence[Piece]) -> np.ndarray:
+def validation_counts(network: DeepLab, patches: list[Patch], pieces: Sequence[PatchBlock]) -> np.ndarray:
     """Rows are predicted classes, and columns labelled ones."""
     return np.asarray(sum(_counts(*pair) for pair in _labelled(network, patches, pieces)))
 
@@ -61,7 +62,7 @@ def mean_iou(counts: np.ndarray) -> float:
     return float(score(counts).iou[counts.sum(0) > 0].mean())
 
 
-def balance(network: DeepLab, patches: list[Patch], pieces: Sequence[Piece]) -> None:
+def balance(network: DeepLab, patches: list[Patch], pieces: Sequence[PatchBlock]) -> None:
     """Training sees rare classes far more often than they occur, so the network calls them too readily.
 
     This shifts each class's bias, rarest first, to whichever offset scores best.

@@ -9,12 +9,12 @@ from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
-from ..environment.imports import require_training_packages
 from ..errors import LandsightError
 from ..inference.description import Description, read_description
 from ..progress import Progress
-from ..service import Reply, serve
-from ..subprocesses import Message
+from ..runtime.imports import require_training_packages
+from ..runtime.service import Reply, serve
+from ..runtime.subprocesses import Message
 from .patches import Patch, Split, load_patches, split_into_blocks
 from .recipe import ARCHITECTURES, UNLABELLED, Recipe
 
@@ -170,7 +170,7 @@ def _variants(
     model: Path, description: Description, patches: list[Patch], split: Split, threads: int, progress: Progress
 ) -> Message:
     from ..inference.network import Network
-    from ..inference.signature import Feed
+    from ..inference.signature import InputScaling
     from ..inference.variants import make_variants
 
     # Chips rich in each class in turn, so that calibration and check see them all.
@@ -185,5 +185,5 @@ def _variants(
         )
         samples.append(pixels[top : top + _SAMPLE_SIDE, left : left + _SAMPLE_SIDE])
     network, bands = Network(model, "cpu", threads), len(description.bands)
-    network.configure(Feed("uint8", [1 / 255] * bands, [0.0] * bands), samples)
+    network.configure(InputScaling("uint8", [1 / 255] * bands, [0.0] * bands), samples)
     return make_variants(network, samples, progress)

@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from ..classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..errors import LandsightError
+from ..geo.grid import Window
+from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
+from ..labels.matching import for_learning
+from ..labels.reference import Reference, labels_by_window
+from ..labels.window_labels import WindowLabels, classes_of
 from ..legend import Legend, for_new_map
-from ..matching import for_learning
 from ..progress import SILENT, Progress
-from ..rasters.engine import Workers, run_tasks
-from ..rasters.grid import Window
-from ..rasters.pieces import Piece, classes_of
-from ..rasters.reference import Reference, window_pieces
+from ..runtime.engine import Workers, run_tasks
 from .fitting import BINS, MAX_FITTED_CLASSES, best_rule, bin_of
 from .job import NdviImage
 from .ndvi import Rule
@@ -41,8 +41,8 @@ def fit_rule(
             f"{MAX_FITTED_CLASSES}. Give a CLASS_MAP that groups its codes, say into 1 "
             "deciduous, 2 coniferous, 3 other."
         )
-    windows = [window for window in image.raster.windows(reference.area) if image.raster.may_have_data(window)]
-    tasks = window_pieces(reference, windows, class_map, part)
+    windows = image.raster.windows_with_data(reference.area)
+    tasks = labels_by_window(reference, windows, class_map, part)
     histogram = np.zeros((len(classes), BINS), np.int64)
     count = partial(_histogram, image, classes)
     for _, counts in run_tasks(count, tasks, progress.part(0.2, 1), workers, count=len(windows)):
@@ -60,7 +60,7 @@ def fit_rule(
     return rule, for_new_map(classes, class_map.legend), score
 
 
-def _histogram(image: NdviImage, classes: list[int], task: tuple[Window, Piece]) -> np.ndarray:
+def _histogram(image: NdviImage, classes: list[int], task: tuple[Window, WindowLabels]) -> np.ndarray:
     window, piece = task
     labels = classes_of(piece)
     counts = np.zeros(len(classes) * BINS, np.int64)

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import LandsightError
+from ..geo.grid import Window
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import bands_text, find_band, require_bands
-from ..rasters.engine import Workers, run_tasks
-from ..rasters.grid import Window
 from ..rasters.raster import Raster
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
+from ..runtime.engine import Workers, run_tasks
 from .ndvi import Rule, classify, ndvi
 
 _CACHED_PIXELS = 1 << 17
@@ -70,7 +70,7 @@ def map_classes(
     grid = image.raster.grid
     about = {"source": image.raster.name, "bands": f"red {image.red}, NIR {image.nir}"}
     how = {"rule": " ".join(f"{name}={text}" for name, text in rule.as_text().items())}
-    windows = [window for window in image.raster.windows() if image.raster.may_have_data(window)]
+    windows = image.raster.windows_with_data()
     task = partial(_classify_window, image, rule, *class_storage(legend), ndvi_output is not None)
     with ExitStack() as stack:
         writer = stack.enter_context(ClassWriter(output, grid, legend, {"method": "NDVI thresholds"} | about | how))

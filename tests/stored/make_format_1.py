@@ -2,7 +2,7 @@
 
 It runs in a checkout of commit 1fc0a33 only, and is kept to show how the files came about:
 
-    tools/in-qgis python make_format_1.py FOLDER
+    PYTHONPATH=tests:tools tools/in-qgis python make_format_1.py FOLDER
 """
 
 import json
@@ -11,11 +11,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
-
-sys.path[:0] = ["tests", "tools"]
 from headless import start_qgis
 from make_workflows import Builder
+from osgeo import gdal
 from support import BGRN, forest_scene, raster, records, run
 
 from landsight.core.training.export import shrink_weights

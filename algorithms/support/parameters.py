@@ -1,0 +1,161 @@
+"""Parameters that several algorithms share, and how each group of them is read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...core.options import DEFAULT_POINTS, DEVICES, MAX_POINTS, PARTS
+from .form import TABLE_FILES, Form, Source
+
+if TYPE_CHECKING:
+    from ...core.accuracy.assessment import Settings
+    from ...core.inference.predictor import ModelSettings
+    from .run import Run
+
+
+def class_field(form: Form, name: str = "FIELD", title: str = "Class field") -> None:
+    # Typed, not picked from a list: QGIS's field chooser crashes QGIS when its layer is a raster.
+    form.text(
+        name,
+        title,
+        "For a vector layer: the field with the class codes. Leave it empty for a raster, for EGIS sheets, "
+        "or where the field is called class, label or code.",
+    )
+
+
+def class_map(form: Form) -> None:
+    form.file(
+        "CLASS_MAP",
+        "Class map",
+        "A CSV, XLSX or ODS table that turns the land-cover codes into classes, with the columns code, class and "
+        "optionally name and colour. The code * stands for all others, and an empty class leaves a code out. "
+        "It is not needed where the codes already are the classes, nor for forest types from EGIS.",
+        TABLE_FILES,
+    )
+
+
+def seed(form: Form) -> None:
+    form.number("SEED", "Random seed", "The same seed and inputs give the same result.", 0, 0, 2**31 - 1)
+
+
+def part(form: Form) -> None:
+    form.choice(
+        "PART",
+        "Part of the reference to use",
+        "'fitting' and 'scoring' are the two colours of an 8 by 8 checkerboard over the image. Fit on one and "
+        "assess on the other, so that thresholds are not scored on the pixels that they were fitted to.",
+        PARTS,
+    )
+
+
+def scheduler(form: Form) -> None:
+    form.text(
+        "SCHEDULER",
+        "Dask scheduler",
+        "The address of a dask.distributed scheduler, such as tcp://host:8786, to spread the work over its workers. "
+        "They need Landsight and the same file paths. Leave it empty to work on this computer.",
+    )
+
+
+def device(form: Form) -> None:
+    form.choice(
+        "DEVICE",
+        "Device",
+        "'auto' uses an NVIDIA GPU where one works, and otherwise the CPU, saying why. "
+        "'cuda' fails instead of falling back.",
+        DEVICES,
+    )
+
+
+def model_bands(form: Form) -> None:
+    form.band(
+        "BANDS",
+        "Bands, in the model's order",
+        "The image band for each channel of the model. Leave it unset where the image names its bands. The shipped "
+        "model takes blue, green, red and NIR, so give 3,2,1,4 for an image in red, green, blue, NIR.",
+        several=True,
+    )
+
+
+def model_scaling(form: Form) -> None:
+    form.number(
+        "SCALE",
+        "Divide pixel values by",
+        "For a model from another tool: what its raw pixel values are divided by, such as 10000 for reflectance, "
+        "or 1 for none. Unset, pixels are brought to 8 bits and divided by 255.",
+        None,
+        0.0,
+    )
+    form.text(
+        "MEAN",
+        "Mean to subtract",
+        "For a model from another tool: one value, or one per channel, subtracted after "
+        "dividing. For ImageNet: 0.485,0.456,0.406.",
+    )
+    form.text(
+        "STD",
+        "Standard deviation",
+        "For a model from another tool: one value, or one per channel, that the result is then "
+        "divided by. For ImageNet: 0.229,0.224,0.225.",
+    )
+    form.number(
+        "PIXEL_SIZE",
+        "The model's pixel size (m)",
+        "For a model from another tool: the pixel size that it was trained at. Unset, the model's metadata decide, "
+        "or else the image is used as it is.",
+        None,
+        0.0,
+    )
+
+
+def read_model(run: Run, device: str = "auto", fast: bool = False) -> ModelSettings:
+    from ...core.inference.predictor import ModelSettings
+
+    scaling = run.number("SCALE"), run.numbers("MEAN"), run.numbers("STD"), run.number("PIXEL_SIZE")
+    return ModelSettings(run.path("MODEL"), run.integers("BANDS"), device, fast, *scaling)
+
+
+def assessment_inputs(form: Form) -> None:
+    form.layer(
+        "REFERENCE",
+        "Reference",
+        "The truth: a class raster, land-cover polygons such as an EGIS sheet, or labelled points, in any CRS. "
+        "A filter and unsaved edits are honoured.",
+        points=True,
+    )
+    class_field(form)
+    class_map(form)
+    form.advanced()
+    form.number(
+        "POINTS",
+        "Random points",
+        "How many pixels to draw for the error matrix by points. Not used when the reference is itself points.",
+        DEFAULT_POINTS,
+        1,
+        MAX_POINTS,
+    )
+    seed(form)
+    part(form)
+
+
+def assessment_tables(form: Form) -> None:
+    form.sink(
+        "METRICS",
+        "Metrics",
+        "Every figure of the report, one to a row, with its standard error and 95 % interval where it has them.",
+        Source.Vector,
+        True,
+    )
+    form.sink(
+        "MATRIX",
+        "Error matrices",
+        "Over pixels, over points and weighted by area. Rows are the map's classes and columns the reference's.",
+        Source.Vector,
+        True,
+    )
+
+
+def read_assessment(run: Run) -> Settings:
+    from ...core.accuracy.assessment import Settings
+
+    return Settings(run.text("FIELD"), run.class_map(), run.integer("POINTS"), run.integer("SEED"), run.text("PART"))

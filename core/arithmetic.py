@@ -1,0 +1,55 @@
+"""Small array and integer helpers that several packages share."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
+    """Divides without a warning. 0/0 gives NaN, which stands for a figure that is undefined."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.true_divide(top, bottom)
+
+
+def mean_of_known(values: ArrayLike) -> float:
+    """The mean of the values that are not NaN, or NaN if there is none.
+
+    >>> mean_of_known([0.2, float("nan"), 0.8])
+    0.5
+    """
+    known = np.asarray(values, float)
+    known = known[~np.isnan(known)]
+    return float(known.mean()) if len(known) else np.nan
+
+
+def cross_table(
+    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int], weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Counts how often each pair of a row index and a column index occurs, or adds up the pairs' weights.
+
+    >>> cross_table(np.array([0, 0, 1]), np.array([1, 1, 0]), (2, 2)).tolist()
+    [[0, 2], [1, 0]]
+    """
+    cells = rows.astype(np.intp, copy=False) * shape[1] + columns
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape)
+
+
+def divide_up(size: int, divisor: int) -> int:
+    """Divides and rounds up: how many parts of length `divisor` it takes to cover `size`."""
+    return -(-size // divisor)
+
+
+def round_up(size: float, multiple: int) -> int:
+    """The smallest multiple of `multiple` that is at least `size`."""
+    return int(-(-size // multiple) * multiple)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Joins many ranges of whole numbers into one array, without a Python loop.
+
+    >>> ranges(np.array([10, 4]), np.array([3, 2])).tolist()
+    [10, 11, 12, 4, 5]
+    """
+    ends = np.cumsum(lengths)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)

@@ -1,0 +1,87 @@
+"""Runs the engine's window functions on a dask.distributed cluster. Dask is imported only here, on use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import LandsightError
+from ..package import version
+from .engine import Workers
+
+CONNECT_SECONDS = 5
+_INSTALL = "Install this Landsight's wheel on every worker, and restart them."
+
+
+@dataclass(frozen=True)
+class Cluster(Workers):
+    client: Any
+
+    def on_each_worker(self, function: Callable[..., Any], *arguments: object) -> dict[str, Any]:
+        """Each worker's result, or its exception, by address."""
+        return dict(self.client.run(function, *arguments, on_error="return"))
+
+    def require_on_each_worker(self, function: Callable[..., Any], *arguments: object) -> None:
+        for address, answer in self.on_each_worker(function, *arguments).items():
+            if isinstance(answer, BaseException):
+                raise LandsightError(
+                    f"The worker {address} cannot read an input: {answer} Workers need the same "
+                    "files at the same paths."
+                )
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster | None]:
+    """None for an empty address. Otherwise the cluster, once every worker is known to run this Landsight."""
+    if not address.strip():
+        yield None
+        return
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise LandsightError(
+            "SCHEDULER needs the Python package dask[distributed] in QGIS, in the version that the cluster runs. "
+            "Install it (see docs/cluster.md), or leave SCHEDULER empty."
+        ) from None
+    try:
+        client = Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise LandsightError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with 'dask scheduler', and give "
+            "the address that it prints, such as tcp://host:8786."
+        ) from None
+    with client:
+        threads = client.nthreads()
+        if not threads:
+            raise LandsightError(f"The scheduler at {address} has no workers. Start some with 'dask worker {address}'.")
+        cluster = Cluster(client.get_executor(pure=False), sum(threads.values()), client)
+        _require_same_version(cluster)
+        try:
+            yield cluster
+        except KilledWorker as error:
+            raise LandsightError(f"Workers kept dying on one window; give them more memory. {error}") from None
+
+
+def _require_same_version(cluster: Cluster) -> None:
+    try:
+        versions = cluster.on_each_worker(worker_version)
+    except Exception as error:
+        raise LandsightError(f"A worker cannot run Landsight: {error}. {_INSTALL}") from None
+    for address, answer in versions.items():
+        if isinstance(answer, BaseException):
+            raise LandsightError(f"The worker {address} cannot run Landsight: {answer}. {_INSTALL}")
+        if answer != version():
+            raise LandsightError(f"The worker {address} has Landsight {answer}, but this is {version()}. {_INSTALL}")
+
+
+def worker_threads() -> int:
+    """Called on a worker."""
+    from distributed import get_worker
+
+    return int(get_worker().state.nthreads)
+
+
+def worker_version() -> str:
+    return version()
