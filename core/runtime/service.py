@@ -1,4 +1,8 @@
-"""Calls into a child process: requests by name, several at a time, with progress events and cancelling."""
+"""Calls into a child process: typed requests, several at a time, with progress events and cancelling.
+
+Every line on the pipe has the `id` of its call. The parent sends one line, with the `request`. The child answers with
+any number of lines that hold an `event`, and then one that holds the `reply` or an `error`.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +10,48 @@ import itertools
 import os
 import threading
 import traceback
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, overload
 
 import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
+from .messages import ReplyT, Request, decode, encode
 from .subprocesses import Child, Message, read_message, write_message
 
-LANES = 2  # while one request computes, the other moves its data
-Reply = tuple[Message, list[np.ndarray]]
-Handler = Callable[[Message, list[np.ndarray], Progress], Reply]
+# How many requests a child handles at once: while one computes, the other moves its data.
+LANES = 2
+# How long a caller waits for its reply before it passes on events and looks for a cancel.
+_POLL_SECONDS = 0.1
+Reply = tuple[Message, list[np.ndarray]]  # UNTYPED
+
+
+@dataclass(frozen=True)
+class _PendingCall:
+    """Where the reading thread leaves what arrives for one call."""
+
+    outcome: Future[tuple[Message, list[np.ndarray]]] = field(default_factory=Future)
+    events: deque[Message] = field(default_factory=deque)
 
 
 class Service:
-    """The parent's side. `call` may be used from several threads."""
+    """The parent's side. It starts `module`, named from `core` down, in a child process.
+
+    `title` names the process in error messages. `folders` are searched for packages first; the default is all that
+    Landsight has installed.
+    """
 
     def __init__(self, module: str, title: str, folders: Sequence[Path] | None = None) -> None:
-        self._child, self._title = Child(module, folders), title
-        self._calls: dict[int, tuple[Future[Reply], list[Message]]] = {}
-        self._numbers = itertools.count()
+        self._child = Child(module, folders)
+        self._title = title
+        self._pending: dict[int, _PendingCall] = {}
+        self._call_ids = itertools.count()
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -39,54 +62,101 @@ class Service:
         self.stop()
 
     def stop(self) -> None:
+        """Ends the child at once, even in the middle of a request."""
         self._child.stop()
         self._reader.join()
 
-    def _read(self) -> None:
-        while received := self._child.receive():
-            future, events = self._calls[received[0].pop("id")]
-            events.append(received[0]) if "event" in received[0] else future.set_result(received)
+    # UNTYPED{
+    @overload
+    def call(self, request: Request[ReplyT], progress: Progress = SILENT, /) -> ReplyT: ...
 
-    def call(self, name: str, arrays: Sequence[np.ndarray] = (), progress: Progress = SILENT, **given: Any) -> Reply:
-        number = next(self._numbers)
-        future, events = self._calls[number] = Future[Reply](), list[Message]()
-        self._child.send({"id": number, "name": name, "given": given}, arrays)
+    @overload
+    def call(
+        self, name: str, arrays: Sequence[np.ndarray] = (), progress: Progress = SILENT, /, **given: Any
+    ) -> Reply: ...
+
+    def call(self, request: Any, *rest: Any, **given: Any) -> Any:
+        if not isinstance(request, str):
+            return self._call(request, *rest)
+        old: Any = (request, given, list(rest[0]) if rest else [])
+        return self._call(old, *rest[1:])
+
+    # }UNTYPED
+    def _call(self, request: Request[ReplyT], progress: Progress = SILENT) -> ReplyT:
+        """Sends a request and waits for its reply. Several threads may call at once.
+
+        What the child reports meanwhile reaches `progress` in the caller's thread. An error in the child is raised
+        here as a LandsightError.
+        """
+        call_id = next(self._call_ids)
+        pending = self._pending[call_id] = _PendingCall()
+        arrays: list[np.ndarray] = []
+        encoded = encode(request, arrays)
+        self._child.send({"id": call_id, "request": encoded}, arrays)
+        message, results = self._wait_for(pending, progress)
+        del self._pending[call_id]
+        if "error" in message:
+            raise LandsightError(message["error"])
+        return decode(message["reply"], results)
+
+    def _wait_for(self, pending: _PendingCall, progress: Progress) -> tuple[Message, list[np.ndarray]]:
         while True:
+            # Asked before waiting, so that a reply sent just before the child ended still counts.
             alive = self._reader.is_alive()
-            done = wait([future], 0.1).done
-            while events:
-                event = events.pop(0)
+            done = wait([pending.outcome], _POLL_SECONDS).done
+            while pending.events:
+                event = pending.events.popleft()
                 getattr(progress, event["event"])(event["value"])
             if done:
-                break
+                return pending.outcome.result()
             progress.check()
             if not alive:
                 raise LandsightError(
                     f"The {self._title} process stopped unexpectedly; QGIS is unaffected. {self._child.last_words()}\n"
                     "Try DEVICE=cpu or a smaller tile or batch, and run Landsight > Check environment."
                 )
-        del self._calls[number]
-        reply, results = future.result()
-        if "error" in reply:
-            raise LandsightError(reply["error"])
-        return reply, results
+
+    def _read(self) -> None:
+        """Hands each line from the child to its call, until the child ends."""
+        while received := self._child.receive():
+            message, _ = received
+            pending = self._pending[message["id"]]
+            if "event" in message:
+                pending.events.append(message)
+            else:
+                pending.outcome.set_result(received)
 
 
-def serve(requests: IO[bytes], replies: IO[bytes], handlers: dict[str, Handler]) -> None:
-    """The child's side. It ends as soon as the parent does, even in the middle of a request."""
+@dataclass(frozen=True)
+class Handler(Generic[ReplyT]):
+    """Pairs a type of request with the function that answers it, so that mypy checks the type of the reply."""
+
+    request_type: type[Request[ReplyT]]
+    answer: Callable[[Any, Progress], ReplyT]
+
+
+def serve(requests: IO[bytes], replies: IO[bytes], *handlers: Any) -> None:
+    """The child's side: answers requests. It ends as soon as the parent does, even in the middle of a request."""
+    # UNTYPED{
+    if isinstance(handlers[0], dict):
+        named = handlers[0]
+        old: Any = tuple
+        handlers = (Handler(old, lambda sent, progress: named[sent[0]](sent[1], sent[2], progress)),)
+    # }UNTYPED
+    answers = {handler.request_type: handler.answer for handler in handlers}
     sending = threading.Lock()
 
-    def handle(request: Message, arrays: list[np.ndarray]) -> None:
-        def send(message: Message, results: Sequence[np.ndarray] = ()) -> None:
+    def handle(message: Message, arrays: list[np.ndarray]) -> None:
+        def send(content: Message, results: Sequence[np.ndarray] = ()) -> None:
             with sending:
-                write_message(replies, message | {"id": request["id"]}, results)
+                write_message(replies, content | {"id": message["id"]}, results)
 
-        def event(name: str) -> Callable[[Any], None]:
-            return lambda value: send({"event": name, "value": value})
-
-        progress = Progress(event("info"), event("warn"), event("status"), event("on_fraction"))
         try:
-            send(*handlers[request["name"]](request["given"], arrays, progress))
+            request = decode(message["request"], arrays)
+            reply = answers[type(request)](request, _progress_sent_by(send))
+            results: list[np.ndarray] = []
+            encoded = encode(reply, results)
+            send({"reply": encoded}, results)
         except LandsightError as error:
             send({"error": str(error)})
         except Exception as error:
@@ -97,3 +167,17 @@ def serve(requests: IO[bytes], replies: IO[bytes], handlers: dict[str, Handler])
     while received := read_message(requests):
         executor.submit(handle, *received)
     os._exit(0)
+
+
+def _progress_sent_by(send: Callable[[Message], None]) -> Progress:
+    """A Progress that sends each report to the parent, as an event named after the callback that is to get it."""
+
+    def report(event: str, value: object) -> None:
+        send({"event": event, "value": value})
+
+    return Progress(
+        info=partial(report, "info"),
+        warn=partial(report, "warn"),
+        status=partial(report, "status"),
+        on_fraction=partial(report, "on_fraction"),
+    )
