@@ -28,7 +28,7 @@ from support import (
 )
 
 from landsight.core.inference.agreement import compare
-from landsight.core.inference.imagery import white_level
+from landsight.core.inference.radiometry import white_level
 from landsight.core.inference.tiling import cuts
 from landsight.tools.headless import command, run_command
 from landsight.tools.synthetic import forest

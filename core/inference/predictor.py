@@ -18,8 +18,10 @@ from ..rasters.raster import Raster
 from ..runtime.engine import cores
 from ..runtime.resume import file_hash
 from ..runtime.service import Service
+from .band_choice import choose_bands
 from .description import Description, read_description
-from .imagery import Imagery, NoValidPixels, byte_stretch, choose_bands, grid_at, levels_for, require_fine_enough
+from .imagery import Imagery, NoValidPixels, grid_at, require_fine_enough
+from .radiometry import byte_stretch, levels_for
 from .signature import InputScaling, InputSpec, OutputSpec
 
 SAMPLE_SIDE = 192

@@ -13,17 +13,10 @@ from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.grid import Grid, Window, split
 from ..geo.ground import pixel_size, require_comparable, transform_points
+from ..inference.band_choice import choose_bands
 from ..inference.description import Description, Stretch
-from ..inference.imagery import (
-    Imagery,
-    byte_stretch,
-    choose_bands,
-    grid_at,
-    levels_for,
-    require_fine_enough,
-    scene_values,
-    white_level,
-)
+from ..inference.imagery import Imagery, grid_at, require_fine_enough
+from ..inference.radiometry import byte_stretch, levels_for, scene_values, white_level
 from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..labels.matching import Codes, for_learning
 from ..labels.reference import Reference, open_reference
