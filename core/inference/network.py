@@ -139,7 +139,7 @@ class Network:
         if not agreement.passed:
             return f"{path.name} differs too much from float32 on this image ({agreement})"
         # Dropping the float32 session frees its memory.
-        self.variant, self.session, self.checked = session, None, agreement
+        self.variant, self.session, self.variant_agreement = session, None, agreement
         return ""
 
     def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:

@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import band_roles
 from ..rasters.raster import Raster
+from .messages import Optimise, VariantReport
 from .network import VARIANT_OF_DEVICE
 from .predictor import MAX_SAMPLES, SAMPLE_SIDE, ModelSettings, Predictor
 
 VARIANT_NAMES = {"int8": "INT8 (for the CPU)", "fp16": "float16 (for CUDA)"}
+# More chips than a run checks a variant on: half of them calibrate it, and the other half check it.
+_SAMPLES = 4 * MAX_SAMPLES
 
 
-def optimise(raster: Raster, settings: ModelSettings, output: Path, progress: Progress = SILENT) -> dict[str, Any]:
-    """Writes a described copy of the model, with the variants that pass beside it. Reports on this device's."""
+def optimise(raster: Raster, settings: ModelSettings, output: Path, progress: Progress = SILENT) -> VariantReport:
+    """Writes a copy of the model that remembers its settings, with the fast variants that pass the check beside it.
+
+    Returns the report on the variant for this machine's device.
+    """
     with Predictor(replace(settings, fast=False), progress) as predictor:
         imagery = predictor.configure(predictor.imagery_of(raster, progress), progress)
-        samples, _ = imagery.sample(4 * MAX_SAMPLES, SAMPLE_SIDE, progress)
-        description, roles = predictor.description, tuple(band_roles(raster)[band - 1] for band in imagery.bands)
-        # Named bands let segment find them again without BANDS.
-        description = replace(description, bands=description.bands or (roles if all(roles) else ()))
-        given = {"target": str(output), "metadata": description.to_metadata()}
-        reports: dict[str, Any] = predictor.service.call("optimise", samples, progress, **given)[0]["variants"]
+        samples, _ = imagery.sample(_SAMPLES, SAMPLE_SIDE, progress)
+        description = predictor.description
+        roles = tuple(band_roles(raster)[band - 1] for band in imagery.bands)
+        if not description.bands and all(roles):
+            # Named bands let segment find them again without BANDS.
+            description = replace(description, bands=roles)
+        request = Optimise(samples=samples, target=output, metadata=description.to_metadata())
+        reports = predictor.service.call(request, progress).variants
         log_variants(reports, predictor.legend(), progress)
-    report: dict[str, Any] = reports[VARIANT_OF_DEVICE[predictor.device]]
-    return report
+    return reports[VARIANT_OF_DEVICE[predictor.device]]
 
 
-def log_variants(reports: dict[str, Any], legend: Legend, progress: Progress) -> None:
+def log_variants(reports: Mapping[str, VariantReport], legend: Legend, progress: Progress) -> None:
+    """Tells the user how each kind of variant did. `legend` is in channel order."""
     names = [entry.name for entry in legend.values()]
     for kind, report in reports.items():
         title = VARIANT_NAMES[kind]

@@ -47,11 +47,9 @@ def levels_for(raster: Raster, bands: Sequence[int], stretch: Stretch, progress:
     if is_byte and stretch.from_bytes:
         return None
     white = 256.0 if is_byte else white_level(scene_values(raster, bands, progress))
+    needs_rescaling = is_byte or stretch.from_bytes or not same_bit_depth(stretch.white, white)
     # The factor that brings this scene's values into the units of the training imagery.
-    if is_byte or stretch.from_bytes or not same_bit_depth(stretch.white, white):
-        factor = stretch.white / white
-    else:
-        factor = 1.0
+    factor = stretch.white / white if needs_rescaling else 1.0
     low = np.array(stretch.low)
     span = np.subtract(stretch.high, stretch.low)
     scale, offset = _physical_scaling(raster, bands)

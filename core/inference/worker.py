@@ -5,55 +5,56 @@ Here its DLLs cannot clash with Qt's, a driver fault cannot take QGIS down, and 
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from pathlib import Path
 from typing import IO
-
-import numpy as np
 
 from ..progress import Progress
 from ..runtime.imports import require
-from ..runtime.service import Reply, serve
-from ..runtime.subprocesses import Message
+from ..runtime.service import Handler, serve
 from .description import read_description
+from .messages import Configure, Configured, Label, Labelled, Open, Opened, Optimise, Optimised
 from .network import Network
-from .signature import InputScaling
 
 
 class _Worker:
+    """Holds one network, and has a method for each request in `messages`."""
+
     network: Network
 
-    def open(self, given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
-        network = self.network = Network(Path(given["model"]), given["device"], given["threads"])
-        facts = {"device": network.device, "fallback": network.fallback, "metadata": network.metadata}
-        return facts | {"intake": asdict(network.input_spec)}, []
+    def open(self, request: Open, progress: Progress) -> Opened:
+        network = self.network = Network(request.model, request.device, request.threads)
+        return Opened(
+            device=network.device, fallback=network.fallback, metadata=network.metadata, input_spec=network.input_spec
+        )
 
-    def configure(self, given: Message, samples: list[np.ndarray], progress: Progress) -> Reply:
+    def configure(self, request: Configure, progress: Progress) -> Configured:
         network = self.network
-        network.configure(InputScaling(**given["feed"]), samples)
-        why_exact = network.try_variant(samples, given["digest"]) if given["fast"] else ""
-        checked = str(network.checked) if network.variant is not None else ""
-        return {
-            "answer": asdict(network.output_spec),
-            "halo": network.halo,
-            "why_exact": why_exact,
-            "checked": checked,
-        }, []
+        network.configure(request.scaling, request.samples)
+        why_exact = network.try_variant(request.samples, request.digest) if request.fast else ""
+        agreement = "" if network.variant is None else str(network.variant_agreement)
+        return Configured(output_spec=network.output_spec, halo=network.halo, why_exact=why_exact, agreement=agreement)
 
-    def label(self, given: Message, arrays: list[np.ndarray], progress: Progress) -> Reply:
-        results = self.network.label(arrays[0], given["confidence"])
-        return {"tile": self.network.tile}, results
+    def label(self, request: Label, progress: Progress) -> Labelled:
+        return Labelled(self.network.label(request.pixels, request.confidence))
 
-    def optimise(self, given: Message, samples: list[np.ndarray], progress: Progress) -> Reply:
+    def optimise(self, request: Optimise, progress: Progress) -> Optimised:
+        # Imported late, because only this request needs the onnx package.
         require("onnx")
         from .variants import make_variants, write_described
 
-        network, target = self.network, Path(given["target"])
-        write_described(network.path, read_description(given["metadata"], target.name), target)
-        network.path = target
-        return {"variants": make_variants(network, samples, progress)}, []
+        network = self.network
+        write_described(network.path, read_description(request.metadata, request.target.name), request.target)
+        network.path = request.target  # The variants belong to the copy.
+        return Optimised(make_variants(network, request.samples, progress))
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """Answers requests until the parent ends."""
     worker = _Worker()
-    serve(requests, replies, {name: getattr(worker, name) for name in ("open", "configure", "label", "optimise")})
+    serve(
+        requests,
+        replies,
+        Handler(Open, worker.open),
+        Handler(Configure, worker.configure),
+        Handler(Label, worker.label),
+        Handler(Optimise, worker.optimise),
+    )

@@ -1,0 +1,95 @@
+"""What the parent process asks of the inference worker, and what it gets back.
+
+A run sends `Open`, then `Configure`, then any number of `Label` or one `Optimise`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from ..runtime.messages import Request
+from .signature import InputScaling, InputSpec, OutputSpec
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What the model's file says, and where the model runs."""
+
+    device: str  # cpu or cuda
+    fallback: str  # why it is on the CPU although the device was auto; otherwise empty
+    metadata: dict[str, str]
+    input_spec: InputSpec
+
+
+@dataclass(frozen=True)
+class Open(Request[Opened]):
+    """Loads a model."""
+
+    model: Path
+    device: str  # auto, cpu or cuda
+    threads: int
+
+
+@dataclass(frozen=True)
+class Configured:
+    """What the model turned out to do on the imagery."""
+
+    output_spec: OutputSpec
+    halo: int  # pixels of context that a tile needs on each side
+    why_exact: str  # why the fast variant was asked for and is not used; otherwise empty
+    agreement: str  # how well the fast variant agrees with float32; empty if it is not used
+
+
+@dataclass(frozen=True)
+class Configure(Request[Configured]):
+    """Makes the model ready for one image."""
+
+    samples: list[np.ndarray]  # (rows, columns, channels) chips of the image
+    scaling: InputScaling
+    fast: bool  # whether to try the fast variant
+    digest: str  # the hash of the model's file, which the variant must have been made from
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The (rows, columns) winning channels, and after them their probabilities if those were asked for."""
+
+    layers: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Label(Request[Labelled]):
+    """Labels (rows, columns, channels) pixels of any size."""
+
+    pixels: np.ndarray
+    confidence: bool = False
+
+
+class VariantReport(TypedDict, total=False):
+    """How one fast variant did. It always has `passed`, and then either `problem` or the three figures."""
+
+    passed: bool
+    problem: str  # why it could not be made
+    overall: float  # the share of sample pixels on which it agrees with float32
+    by_channel: dict[int, float]  # the same for each class
+    speed_up: float | None  # times as fast as float32; None where this device cannot tell
+
+
+@dataclass(frozen=True)
+class Optimised:
+    """A report for each kind of variant: int8 and fp16."""
+
+    variants: dict[str, VariantReport]
+
+
+@dataclass(frozen=True)
+class Optimise(Request[Optimised]):
+    """Writes a copy of the model with this metadata, and beside it the fast variants that pass the check."""
+
+    samples: list[np.ndarray]  # (rows, columns, channels) chips to calibrate and check on
+    target: Path
+    metadata: dict[str, str]
