@@ -1,3 +1,5 @@
+"""Loads the checkout as the package `landsight`, starts QGIS, and gives each test a folder of its own."""
+
 import importlib.util
 import os
 import sys
@@ -17,6 +19,7 @@ spec.loader.exec_module(sys.modules["landsight"])
 
 @pytest.fixture(scope="session", autouse=True)
 def qgis_application():
+    """One QGIS without a window, with the plugin's provider, for all the tests."""
     from landsight.tools.headless import start_qgis
 
     application = start_qgis()
@@ -27,8 +30,12 @@ def qgis_application():
 @pytest.fixture(autouse=True)
 def own_folders(tmp_path, tmp_path_factory, monkeypatch):
     """Each test works in an empty folder, and keeps its resumable work apart."""
+    from support import close_layers
+
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LANDSIGHT_HOME", str(tmp_path_factory.mktemp("home")))
+    yield
+    close_layers()  # This comes before monkeypatch restores the working directory.
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Makes small inputs, runs algorithms by id as a user would, and reads their outputs without Landsight."""
 
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,19 @@ from osgeo import gdal, gdal_array, ogr, osr
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback, QgsProject
 
 ROOT = Path(__file__).resolve().parent.parent
+# The top left corner of the default grid, whose pixels are one metre wide, in EPSG:5186.
 LEFT, TOP = 200_000.0, 500_000.0
 BGRN = ("blue", "green", "red", "nir")
 
+_VECTOR_DRIVERS = {".shp": "ESRI Shapefile", ".gpkg": "GPKG"}
+_FIELD_TYPES = {str: ogr.OFTString, int: ogr.OFTInteger64, float: ogr.OFTReal}
+_MULTI_TYPES = (ogr.wkbMultiPoint, ogr.wkbMultiLineString, ogr.wkbMultiPolygon)
+# The Processing contexts that `run` has used and that are still alive, for `close_layers`.
+_contexts = weakref.WeakSet()
+
 
 def spatial_reference(crs):
+    """An OSR reference whose axes are x and then y."""
     with osr.ExceptionMgr():
         reference = osr.SpatialReference()
         reference.SetFromUserInput(crs)
@@ -34,8 +43,16 @@ def raster(
     options=(),
     edit=None,
 ):
-    values = np.asarray(values, dtype or (None if isinstance(values, np.ndarray) else np.uint8))
-    values = values[None] if values.ndim == 2 else values
+    """Writes a GeoTIFF and returns its absolute path.
+
+    `values` is (rows, columns) or (bands, rows, columns), and lists become bytes. `names` are the bands' descriptions.
+    `edit` is called with the open dataset before the pixels are written.
+    """
+    if dtype is None and not isinstance(values, np.ndarray):
+        dtype = np.uint8
+    values = np.asarray(values, dtype)
+    if values.ndim == 2:
+        values = values[None]
     path = Path(name).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     with gdal.ExceptionMgr():
@@ -59,6 +76,7 @@ def raster(
 
 
 def opened(path):
+    """A raster file as a GDAL dataset."""
     with gdal.ExceptionMgr():
         dataset = gdal.Open(str(path))
         dataset.GetProjection()  # GDAL reads the sidecar with class names only after this
@@ -66,12 +84,14 @@ def opened(path):
 
 
 def mosaic(name, sheets):
+    """Writes a VRT of some raster files, and returns its name."""
     with gdal.ExceptionMgr():
         gdal.BuildVRT(name, sheets).Close()
     return name
 
 
 def pixels(path):
+    """All the values of a raster file."""
     return opened(path).ReadAsArray()
 
 
@@ -81,33 +101,26 @@ def cells(left, top, right, bottom):
 
 
 def centre(column, row):
+    """The centre of a pixel of the default grid, as a point."""
     return shapely.Point(LEFT + column + 0.5, TOP - row - 0.5)
 
 
 def vector(name, geometries, /, crs="EPSG:5186", kind=None, options=(), **columns):
-    """Geometries are shapely's, WKT or None. A trailing _ is dropped from column names."""
+    """Writes a Shapefile or a GeoPackage, and returns its absolute path.
+
+    Geometries are shapely's, WKT or None. Other keywords are columns; a trailing _ is dropped from their names.
+    """
     path = Path(name).absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
+    columns = {key.rstrip("_"): _plain_list(values) for key, values in columns.items()}
     with gdal.ExceptionMgr(), ogr.ExceptionMgr():
-        shapes = [
-            g if g is None else ogr.CreateGeometryFromWkt(g) if isinstance(g, str) else ogr.CreateGeometryFromWkb(g.wkb)
-            for g in geometries
-        ]
-        kinds = {ogr.GT_GetCollection(s.GetGeometryType()) or s.GetGeometryType() for s in shapes if s is not None}
-        kind = kind or next((k for k in kinds if k in (4, 5, 6)), ogr.wkbMultiPolygon)
-        dataset = ogr.GetDriverByName({".shp": "ESRI Shapefile", ".gpkg": "GPKG"}[path.suffix]).CreateDataSource(
-            str(path)
-        )
+        shapes = [_to_ogr(geometry) for geometry in geometries]
+        kind = kind or _layer_type(shapes)
+        dataset = ogr.GetDriverByName(_VECTOR_DRIVERS[path.suffix]).CreateDataSource(str(path))
         layer = dataset.CreateLayer(path.stem, spatial_reference(crs) if crs else None, kind, list(options))
-        columns = {
-            key.rstrip("_"): np.asarray(v).tolist() if isinstance(v, np.ndarray) else list(v)
-            for key, v in columns.items()
-        }
         for key, values in columns.items():
             first = next((value for value in values if value is not None), 0)
-            layer.CreateField(
-                ogr.FieldDefn(key, {str: ogr.OFTString, int: ogr.OFTInteger64, float: ogr.OFTReal}[type(first)])
-            )
+            layer.CreateField(ogr.FieldDefn(key, _FIELD_TYPES[type(first)]))
         layer.StartTransaction()
         for row, shape in enumerate(shapes):
             feature = ogr.Feature(layer.GetLayerDefn())
@@ -121,7 +134,33 @@ def vector(name, geometries, /, crs="EPSG:5186", kind=None, options=(), **column
     return str(path)
 
 
+def _plain_list(values):
+    return np.asarray(values).tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def _to_ogr(geometry):
+    if geometry is None:
+        return None
+    if isinstance(geometry, str):
+        return ogr.CreateGeometryFromWkt(geometry)
+    return ogr.CreateGeometryFromWkb(geometry.wkb)
+
+
+def _to_shapely(geometry):
+    if geometry is None:
+        return None
+    return shapely.from_wkb(bytes(geometry.GetLinearGeometry().ExportToWkb()))
+
+
+def _layer_type(shapes):
+    """The multi-part type that holds these OGR geometries, or multipolygon if none suggests another."""
+    kinds = [shape.GetGeometryType() for shape in shapes if shape is not None]
+    collections = {ogr.GT_GetCollection(kind) or kind for kind in kinds}
+    return next((kind for kind in collections if kind in _MULTI_TYPES), ogr.wkbMultiPolygon)
+
+
 def moved(geometries, target, source="EPSG:5186"):
+    """Geometries transformed into another CRS."""
     transformation = osr.CoordinateTransformation(spatial_reference(source), spatial_reference(target))
     return shapely.transform(geometries, lambda points: np.array(transformation.TransformPoints(points))[:, :2])
 
@@ -130,39 +169,43 @@ def records(path):
     """A layer's features as dictionaries, with the shapely geometry under 'shape'."""
     with gdal.ExceptionMgr(), ogr.ExceptionMgr():
         dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR)
-        return [
-            feature.items()
-            | {
-                "shape": (g := feature.GetGeometryRef())
-                and shapely.from_wkb(bytes(g.GetLinearGeometry().ExportToWkb()))
-            }
-            for feature in dataset.GetLayer(0)
-        ]
+        return [feature.items() | {"shape": _to_shapely(feature.GetGeometryRef())} for feature in dataset.GetLayer(0)]
 
 
 def column(path, name):
+    """One field's values, for each feature of a layer."""
     return [record[name] for record in records(path)]
 
 
 def metric(path, measure, basis="pixels", key="value", map_name=None):
-    """By class from a METRICS table; a whole-map figure is under None."""
-    rows = (r for r in records(path) if (r["measure"], r["basis"]) == (measure, basis) and map_name in (None, r["map"]))
-    return {(row["name"] if measure == "left_out" else row["class"]): row[key] for row in rows}
+    """One measure from a METRICS table, by class. A whole-map figure is under None."""
+    label = "name" if measure == "left_out" else "class"
+    found = {}
+    for row in records(path):
+        if row["measure"] == measure and row["basis"] == basis and map_name in (None, row["map"]):
+            found[row[label]] = row[key]
+    return found
 
 
 def text_file(name, text, encoding="utf-8"):
+    """Writes a text file with its line ends as given, and returns its absolute path."""
     Path(name).write_bytes(text.encode(encoding))
     return str(Path(name).absolute())
 
 
 class Log(QgsProcessingFeedback):
-    """`cancel_at` is a percentage, or the start of a message."""
+    """Collects a run's messages in `text`, and can cancel it at a percentage or at the start of a message."""
 
     def __init__(self, cancel_at=None):
         super().__init__()
-        self.text, self._cancel_at = "", cancel_at
+        self.text = ""
+        self._cancel_at = cancel_at
         if isinstance(cancel_at, int | float):
-            self.progressChanged.connect(lambda percent: percent >= cancel_at and self.cancel())
+            self.progressChanged.connect(self._cancel_if_reached)
+
+    def _cancel_if_reached(self, percent):
+        if percent >= self._cancel_at:
+            self.cancel()
 
     def pushInfo(self, message):
         self.text += message + "\n"
@@ -177,9 +220,14 @@ class Log(QgsProcessingFeedback):
 
 
 def run(name, log=None, context=None, **parameters):
-    """The results, with the log under 'log' and the context, which owns temporary layers, under 'context'."""
+    """Runs an algorithm by its id, and raises QgsProcessingException if it fails.
+
+    Returns the results, with the log under 'log' and the context, which owns temporary layers, under 'context'.
+    """
     algorithm = QgsApplication.processingRegistry().createAlgorithmById(name if ":" in name else f"landsight:{name}")
-    context, log = context or QgsProcessingContext(), log or Log()
+    context = context or QgsProcessingContext()
+    log = log or Log()
+    _contexts.add(context)
     context.setProject(QgsProject.instance())
     parameters = {key: str(value) if isinstance(value, Path) else value for key, value in parameters.items()}
     valid, message = algorithm.checkParameterValues(parameters, context)
@@ -189,6 +237,19 @@ def run(name, log=None, context=None, **parameters):
     if not succeeded:
         raise QgsProcessingException(log.text)
     return results | {"log": log.text, "context": context}
+
+
+def close_layers():
+    """Closes the layers that runs have loaded, and those of the project. Call it before leaving a test's folder.
+
+    QGIS computes statistics for a raster that it loads, and GDAL saves them when the layer closes: in an .aux.xml
+    file, or by rewriting a VRT. A relative path is resolved only then. The traceback of a failed run keeps its context
+    alive until some later garbage collection, which could thus write those files into the checkout.
+    """
+    for context in list(_contexts):
+        context.temporaryLayerStore().removeAllMapLayers()
+    _contexts.clear()
+    QgsProject.instance().removeAllMapLayers()
 
 
 def refused(pattern, name, **parameters):
@@ -201,6 +262,7 @@ def refused(pattern, name, **parameters):
 
 
 def folder_state():
+    """The bytes of every file under the working directory, by path. A folder has False."""
     # QGIS itself leaves statistics beside rasters that it opens, and SQLite its log beside a GeoPackage.
     paths = (path for path in Path().rglob("*") if not path.name.endswith((".aux.xml", "-wal", "-shm")))
     return {path: path.is_file() and path.read_bytes() for path in paths}

@@ -1,6 +1,8 @@
-"""On a real Dask cluster of two worker processes on loopback."""
+"""Algorithms on a real Dask cluster of two worker processes on loopback."""
 
+import os
 import socket
+import sys
 
 import numpy as np
 import psutil
@@ -22,11 +24,10 @@ def client():
 
 def test_ndvi_and_assessment_equal_the_local_ones(client):
     bands, labels = forest(400, 400)
-    image, truth = (
-        raster("image.tif", np.tile(bands, (1, 4, 4)), names=BGRN),
-        raster("truth.tif", np.tile(labels, (4, 4))),
-    )
-    polygons, found = vector("truth.gpkg", [cells(0, 0, 900, 1600), cells(900, 0, 1600, 1600)], class_=[1, 3]), []
+    image = raster("image.tif", np.tile(bands, (1, 4, 4)), names=BGRN)
+    truth = raster("truth.tif", np.tile(labels, (4, 4)))
+    polygons = vector("truth.gpkg", [cells(0, 0, 900, 1600), cells(900, 0, 1600, 1600)], class_=[1, 3])
+    found = []
     for address in ("", client.scheduler.address):
         run("classifyndvi", INPUT=image, REFERENCE=truth, SCHEDULER=address, OUTPUT="map.tif")
         run(
@@ -40,7 +41,7 @@ def test_ndvi_and_assessment_equal_the_local_ones(client):
         found.append((pixels("map.tif").tobytes(), pixels("diff.tif").tobytes(), records("metrics.gpkg")))
     assert found[0] == found[1]
     assert all(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
-    assert not any(client.run(lambda: "qgis" in __import__("sys").modules).values())
+    assert not any(client.run(lambda: "qgis" in sys.modules).values())
 
 
 def test_faults_of_workers_are_quick_and_clear(client, monkeypatch):
@@ -69,11 +70,17 @@ def test_segment_equals_the_local_map_when_a_worker_is_killed(client):
         "INPUT": raster("image.tif", np.tile(forest(384, 384)[0], (1, 2, 2)), names=BGRN, pixel=0.6),
         "TILE_SIZE": 128,
     }
-    local, log = run("segment", OUTPUT="local.tif", **settings), Log()
-    victims = list(client.run(lambda: __import__("os").getpid()).values())[:1]
-    log.progressChanged.connect(lambda percent: percent > 30 and victims and psutil.Process(victims.pop()).kill())
-    spread = run("segment", log, SCHEDULER=client.scheduler.address, OUTPUT="map.tif", **settings)
+    local = run("segment", OUTPUT="local.tif", **settings)
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill_one_worker(percent):
+        if percent > 30 and victims:
+            psutil.Process(victims.pop()).kill()
+
+    log = Log()
+    log.progressChanged.connect(kill_one_worker)
+    on_cluster = run("segment", log, SCHEDULER=client.scheduler.address, OUTPUT="map.tif", **settings)
     assert not victims
     assert np.array_equal(pixels("map.tif"), pixels("local.tif"))
-    assert (spread["DEVICE"], spread["PRECISION"]) == (local["DEVICE"], local["PRECISION"])
-    assert not any(client.run(lambda: __import__("psutil").Process().children()).values())
+    assert (on_cluster["DEVICE"], on_cluster["PRECISION"]) == (local["DEVICE"], local["PRECISION"])
+    assert not any(client.run(lambda: psutil.Process().children()).values())

@@ -1,5 +1,6 @@
 """What holds for every output: styles, safe replacement, cancelling, and running side by side."""
 
+import gc
 import os
 import resource
 import signal
@@ -27,6 +28,7 @@ from support import (
     TOP,
     Log,
     cells,
+    close_layers,
     folder_state,
     forest_scene,
     metric,
@@ -40,13 +42,16 @@ from support import (
     vector,
 )
 
-from landsight.core.geo.grid import Grid
+from landsight.core.geo.grid import Grid, split
 from landsight.core.rasters.writing import RasterWriter
 from landsight.tools.headless import command, run_command
+
+BIGTIFF_VERSION = 43  # The third byte of the file. A classic TIFF has 42.
 
 
 @pytest.fixture
 def ndvi():
+    """Parameters for a run of classifyndvi on an image of several windows."""
     return {
         "INPUT": raster("image.tif", forest_scene((1200, 2000))[0], names=BGRN),
         "THRESHOLDS": "0.1,0.53",
@@ -74,17 +79,12 @@ def test_qgis_process_in_a_folder_with_any_name_gives_a_map_with_its_legend():
     "target", ["TEMPORARY_OUTPUT", "sample.gpkg", "sample.shp", "ogr:dbname='all.gpkg' table=\"sample\" (geom)"]
 )
 def test_each_loaded_output_gets_its_own_style(ndvi, target):
-    import gc
-
     context = QgsProcessingContext()
-    load = {
-        key: QgsProcessingOutputLayerDefinition(value, QgsProject.instance())
-        for key, value in {"NDVI": "TEMPORARY_OUTPUT", "SAMPLE": target}.items()
-    }
-    index = run("classifyndvi", context=context, NDVI=load["NDVI"], **ndvi)["NDVI"]
-    sample = run("assess", context=context, INPUT="map.tif", REFERENCE="map.tif", POINTS=5, SAMPLE=load["SAMPLE"])[
-        "SAMPLE"
-    ]
+    loaded_index = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", QgsProject.instance())
+    loaded_sample = QgsProcessingOutputLayerDefinition(target, QgsProject.instance())
+    index = run("classifyndvi", context=context, NDVI=loaded_index, **ndvi)["NDVI"]
+    assessed = run("assess", context=context, INPUT="map.tif", REFERENCE="map.tif", POINTS=5, SAMPLE=loaded_sample)
+    sample = assessed["SAMPLE"]
     gc.collect()
     for name, renderer in ((index, "singlebandpseudocolor"), (sample, "categorizedSymbol")):
         layer = QgsProcessingUtils.mapLayerFromString(name, context)
@@ -132,6 +132,19 @@ def test_a_mosaic_given_by_path_is_left_exactly_as_it_was(ndvi):
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
+def test_a_layer_loaded_by_a_relative_path_writes_nothing_into_a_later_folder(ndvi, monkeypatch):
+    """This guards the tests' own clean-up, which keeps GDAL's statistics out of the checkout."""
+    context = run("classifyndvi", **ndvi)["context"]
+    mosaic("mosaic.vrt", ["image.tif"])
+    assert QgsProcessingUtils.mapLayerFromString("mosaic.vrt", context).isValid()
+    close_layers()
+    Path("later").mkdir()
+    monkeypatch.chdir("later")
+    del context
+    gc.collect()
+    assert list(Path().iterdir()) == []
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "ods", "csv", "dbf"])
 def test_tables_can_be_saved_in_each_usual_format(suffix):
     mapped = raster("map.tif", [[1, 1, 2]])
@@ -176,15 +189,9 @@ def test_a_new_output_drops_the_old_overviews_and_no_file_stays_open(ndvi):
 def test_a_full_disk_keeps_the_old_output(output):
     noise = np.random.default_rng(0).integers(1, 255, (2, 2200, 2200), np.uint8)
     if output == "raster":
-        output, arguments = (
-            "map.tif",
-            command(
-                "classifyndvi",
-                INPUT=raster("image.tif", noise, names=("red", "nir")),
-                THRESHOLDS="-0.2,0.2",
-                OUTPUT="map.tif",
-            ),
-        )
+        output = "map.tif"
+        image = raster("image.tif", noise, names=("red", "nir"))
+        arguments = command("classifyndvi", INPUT=image, THRESHOLDS="-0.2,0.2", OUTPUT=output)
     else:
         arguments = command(
             "samplepoints", INPUT=raster("classes.tif", noise[0, :300, :300] % 3), POINTS=30_000, OUTPUT=output
@@ -205,7 +212,9 @@ def test_a_full_disk_keeps_the_old_output(output):
 
 
 def test_two_algorithms_run_at_once_as_background_tasks(ndvi):
-    registry, done, tasks = QgsApplication.processingRegistry(), [], []
+    registry = QgsApplication.processingRegistry()
+    done = []
+    tasks = []  # Keeps alive what the running tasks use.
     for name, classes in (("a.tif", "3,1,2"), ("b.tif", "1,2,3")):
         context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
         task = QgsProcessingAlgRunnerTask(
@@ -240,19 +249,16 @@ def test_a_sparse_50000_pixel_mosaic_is_quick_and_a_bigtiff():
     run("classifyndvi", INPUT="mosaic.vrt", RED_BAND=3, NIR_BAND=4, THRESHOLDS="0.1,0.53", OUTPUT="map.tif")
     dataset = opened("map.tif")
     assert np.array_equal(dataset.ReadAsArray(49_900, 49_900, 100, 100), labels)
-    assert Path("map.tif").read_bytes()[2] == 43 and dataset.GetRasterBand(1).GetOverviewCount() > 3
+    assert Path("map.tif").read_bytes()[2] == BIGTIFF_VERSION
+    assert dataset.GetRasterBand(1).GetOverviewCount() > 3
     run("assess", INPUT="map.tif", REFERENCE=raster("labels.tif", labels), METRICS="metrics.gpkg")
     assert sum(metric("metrics.gpkg", "left_out").values()) == 50_000**2 - 100**2
 
 
 @pytest.mark.parametrize("height", [8, 256, 700])
 def test_every_overview_is_the_decimated_map(height):
-    from landsight.core.geo.grid import split
-
-    values, grid = (
-        np.random.default_rng(0).integers(0, 9, (4300, 2101), np.uint8),
-        Grid(4300, 2101, (0, 1, 0, 0, 0, -1)),
-    )
+    values = np.random.default_rng(0).integers(0, 9, (4300, 2101), np.uint8)
+    grid = Grid(4300, 2101, (0, 1, 0, 0, 0, -1))
     with RasterWriter(Path("map.tif"), grid, values.dtype, 0, {}) as writer:
         for window in split(grid.whole, height, 1000):
             writer.write(window, values[window.within(grid.whole)])

@@ -1,3 +1,5 @@
+"""The scanline's pixels, against GDAL's rasteriser and on shared edges."""
+
 import numpy as np
 import pytest
 import shapely
@@ -9,11 +11,13 @@ from landsight.core.geo.scanline import Outlines, paint
 
 
 def burn(polygons, grid):
-    outlines, result = Outlines.of(polygons, grid), np.empty(grid.whole.shape, int)
+    """Paints each polygon's number, from 1, in windows that divide the grid unevenly. Overlaps get 255."""
+    outlines = Outlines.of(polygons, grid)
+    result = np.empty(grid.whole.shape, int)
     windows = split(grid.whole, 37, 53)
     for window, near in zip(windows, outlines.by_window(windows), strict=True):
         spans = near.spans(window)
-        result[window.within(grid.whole)] = paint(spans, spans.owners + 1, window, 255)
+        result[window.within(grid.whole)] = paint(spans, spans.owners + 1, window, conflict=255)
     return result
 
 
@@ -25,13 +29,10 @@ def test_equals_gdal_rasterize(seed):
         shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(seeds))),
         shapely.union_all(shapely.buffer(seeds, 6)),
     )
-    grid = Grid(120, 130, (LEFT, 0.8, 0.3 * (seed % 2), TOP, 0.3 * (seed % 2), -1.1))
-    with (
-        gdal.ExceptionMgr(),
-        gdal.Open(
-            raster("burnt.tif", np.zeros((120, 130), np.uint8), transform=grid.transform), gdal.GA_Update
-        ) as target,
-    ):
+    shear = 0.3 * (seed % 2)
+    grid = Grid(120, 130, (LEFT, 0.8, shear, TOP, shear, -1.1))
+    empty = raster("burnt.tif", np.zeros((120, 130), np.uint8), transform=grid.transform)
+    with gdal.ExceptionMgr(), gdal.Open(empty, gdal.GA_Update) as target:
         gdal.Rasterize(target, vector("cells.gpkg", polygons, value=range(1, 41)), attribute="value")
         assert np.array_equal(burn(polygons, grid), target.ReadAsArray())
 
