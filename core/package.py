@@ -14,6 +14,7 @@ SHIPPED_MODEL = MODELS / "forest.onnx"
 
 @cache
 def version() -> str:
+    """Landsight's version, from the metadata that QGIS reads too."""
     metadata = configparser.ConfigParser(interpolation=None)
     metadata.read(ROOT / "metadata.txt", encoding="utf-8")
     return metadata["general"]["version"]

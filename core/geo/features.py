@@ -13,23 +13,27 @@ from ..errors import LandsightError
 from ..progress import SILENT, Progress
 from .grid import Bounds
 
-BATCH = 10_000
+BATCH = 10_000  # features that are read or written at a time
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Some features: a geometry for each, and a list of values for each field that was asked for."""
+
     geometries: np.ndarray  # None where a feature has none
     columns: list[list[Any]]  # None for NULL
 
 
 class Features(ABC):
+    """A vector layer that can be read in batches, whether it comes from QGIS or straight from a file."""
+
     name: str
     crs: str  # WKT; empty when unknown
     kind: str  # polygon, point, line or table
     field_names: list[str]
     bounds: Bounds | None
     count: int  # for progress; 0 when unknown
-    files: list[str]
+    files: list[str]  # that it is read from, and that no output may replace
 
     @abstractmethod
     def batches(
@@ -40,20 +44,31 @@ class Features(ABC):
         progress: Progress = SILENT,
         geometry: bool = True,
     ) -> Iterator[Batch]:
-        """In `crs`, if given. Features far from `near` may be skipped, and all geometries without `geometry`."""
+        """Yields the features with the values of `fields`, transformed into `crs` if that is given.
+
+        Features far from `near` may be skipped. If `geometry` is false, the geometries may be left out.
+        """
 
     def read(
         self, fields: Sequence[str], crs: str = "", near: Bounds | None = None, progress: Progress = SILENT
     ) -> Batch:
-        batches = list(self.batches(fields, crs, near, progress))
-        geometries = np.concatenate([np.empty(0, object), *(batch.geometries for batch in batches)])
-        return Batch(geometries, [[v for batch in batches for v in batch.columns[i]] for i in range(len(fields))])
+        """Reads all the batches into one."""
+        geometries = [np.empty(0, object)]
+        columns: list[list[Any]] = [[] for _ in fields]
+        for batch in self.batches(fields, crs, near, progress):
+            geometries.append(batch.geometries)
+            for index, column in enumerate(columns):
+                column.extend(batch.columns[index])
+        return Batch(np.concatenate(geometries), columns)
 
     def find_field(self, wanted: str) -> str | None:
-        matches = [name for name in self.field_names if name.lower() == wanted.lower()]
-        return wanted if wanted in matches else next(iter(matches), None)
+        """The layer's own spelling of a field's name, or None. An exact match beats one in another case."""
+        if wanted in self.field_names:
+            return wanted
+        return next((name for name in self.field_names if name.lower() == wanted.lower()), None)
 
     def require_field(self, wanted: str) -> str:
+        """The layer's own spelling of a field's name. If there is no such field, the error lists those it has."""
         found = self.find_field(wanted)
         if found is None:
             raise LandsightError(f"{self.name} has no field '{wanted}'. Its fields are: {', '.join(self.field_names)}.")

@@ -11,15 +11,18 @@ from osgeo import gdal, ogr, osr
 
 from ..errors import LandsightError
 
-MAX_OPEN = 32
+MAX_OPEN = 32  # datasets that one thread keeps open
+_OLDEST_GDAL = 3_08_00_00  # 3.8.0, as gdal.VersionInfo() writes it
 
-if int(gdal.VersionInfo()) < 3_08_00_00:
+if int(gdal.VersionInfo()) < _OLDEST_GDAL:
     raise LandsightError(
         f"Landsight needs GDAL 3.8 or later, and this QGIS has {gdal.__version__}. Use a QGIS built with a newer one."
     )
 
 
 class _Handles(threading.local):
+    """Each thread's open datasets by their token, the least recently used first."""
+
     def __init__(self) -> None:
         self.datasets: OrderedDict[str, gdal.Dataset] = OrderedDict()
 
@@ -38,16 +41,19 @@ def gdal_errors(doing: str) -> Iterator[None]:
 
 
 def is_raster_file(path: str) -> bool:
+    """Tells whether one of GDAL's raster drivers recognises a file."""
     with gdal_errors(f"read {path}"):
         return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
 
 
 def _open_pixels(path: str) -> gdal.Dataset:
+    """Opens a raster without reading its CRS."""
     with gdal_errors(f"open {path} as a raster"):
         return gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
 
 
 def open_raster(path: str) -> gdal.Dataset:
+    """Opens a raster for reading, with its CRS and its sidecar already loaded."""
     dataset = _open_pixels(path)
     # The first look at the CRS parses any XML sidecar. EGIS's give an error that is not even valid UTF-8.
     with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
@@ -57,7 +63,10 @@ def open_raster(path: str) -> gdal.Dataset:
 
 
 def shared_handle(path: str, token: str) -> gdal.Dataset:
-    """This thread's dataset, for its pixels only. It closes when the thread ends, or at `close_handles`."""
+    """This thread's dataset of a raster, to be used for its pixels only.
+
+    `token` tells openings of one path apart. The dataset closes when the thread ends, or at `close_handles`.
+    """
     datasets = _handles.datasets
     if token not in datasets:
         datasets[token] = _open_pixels(path)
@@ -68,8 +77,10 @@ def shared_handle(path: str, token: str) -> gdal.Dataset:
 
 
 def gdal_version() -> str:
+    """The version of the GDAL in use."""
     return str(gdal.__version__)
 
 
 def close_handles() -> None:
+    """Closes the datasets that `shared_handle` has opened in this thread."""
     _handles.datasets.clear()

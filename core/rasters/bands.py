@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from ..errors import LandsightError
 from .raster import Raster
 
+_MAX_LISTED_BANDS = 16
+# How a band's description names each role, in English or Korean. "Red edge" and "coastal blue" are other bands.
 _PATTERNS = {
     "nir": r"\bnir\b|\bnear ?(infra ?red|ir)\b|^(n|ir|infra ?red)$|근적외",
     "red": r"^(?!.*(edge|infra)).*\bred\b|^r$|적색",
@@ -17,7 +19,7 @@ _PATTERNS = {
 
 
 def band_roles(raster: Raster) -> list[str]:
-    """'red', 'green', 'blue', 'nir' or '' for each band.
+    """The role of each band: 'red', 'green', 'blue', 'nir', or '' where it is unknown.
 
     Descriptions overrule colour interpretation, which GDAL sets to RGBA for any four Byte bands.
     """
@@ -28,6 +30,11 @@ def band_roles(raster: Raster) -> list[str]:
 
 
 def _role(description: str) -> str:
+    """The role that a band's description names, or ''.
+
+    >>> _role("B8_Near-Infrared"), _role("Red edge")
+    ('nir', '')
+    """
     words = re.sub(r"[\W_]+", " ", description.lower()).strip()
     return next((role for role, pattern in _PATTERNS.items() if re.search(pattern, words)), "")
 
@@ -38,17 +45,21 @@ def band_names(raster: Raster) -> list[str]:
 
 
 def find_band(raster: Raster, name: str) -> int | None:
-    found = [number for number, held in enumerate(band_names(raster), 1) if name and held.lower() == name.lower()]
+    """The number, from 1, of the band with this role or description. None unless exactly one band has it."""
+    if not name:
+        return None
+    found = [number for number, band_name in enumerate(band_names(raster), 1) if band_name.lower() == name.lower()]
     return found[0] if len(found) == 1 else None
 
 
 def bands_text(raster: Raster) -> str:
-    return ", ".join(
-        f"{number} = {band.description or band.interpretation}" for number, band in enumerate(raster.bands[:16], 1)
-    )
+    """Lists the first bands for a message, as in "1 = blue, 2 = green"."""
+    listed = enumerate(raster.bands[:_MAX_LISTED_BANDS], 1)
+    return ", ".join(f"{number} = {band.description or band.interpretation}" for number, band in listed)
 
 
 def require_bands(raster: Raster, bands: Sequence[int]) -> None:
+    """Refuses band numbers that the raster does not have."""
     for band in bands:
         if not 1 <= band <= len(raster.bands):
             raise LandsightError(

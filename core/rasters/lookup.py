@@ -8,50 +8,79 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..arithmetic import divide_up
 from ..geo.grid import Grid, Window
 from ..geo.ground import same_crs, transform_points
 from .raster import Cells, Raster
 
 STEP = 16  # pixels between lattice points
-_MOST_SOURCE_PIXELS = 1 << 24
+_MOST_SOURCE_PIXELS = 2**24  # that are read at once
+# Added to positions, so that a centre exactly on a border goes to the later pixel, whatever the rounding.
+_NUDGE = 1e-8
 
 
 def lattice_of(window: Window, grid: Grid, source: Grid) -> np.ndarray:
-    """(2, rows, columns): the source's column and row at every STEP-th pixel centre, to just past the window."""
-    down, across = (np.arange(-(-size // STEP) + 1) * STEP + 0.5 for size in window.shape)
+    """Locates every STEP-th pixel centre of a window of `grid` in `source`, up to just past the window.
+
+    Returns (2, rows, columns): the source's fractional columns, and then its rows.
+    """
+    down = np.arange(divide_up(window.height, STEP) + 1) * STEP + 0.5
+    across = np.arange(divide_up(window.width, STEP) + 1) * STEP + 0.5
     x, y = grid.to_world(*np.meshgrid(window.left + across, window.top + down))
     if not same_crs(grid.crs, source.crs):
-        x, y = transform_points(np.column_stack([x.ravel(), y.ravel()]), grid.crs, source.crs).T.reshape(2, *x.shape)
+        points = transform_points(np.column_stack([x.ravel(), y.ravel()]), grid.crs, source.crs)
+        x, y = points.T.reshape(2, *x.shape)
     with np.errstate(invalid="ignore"):
         return np.array(source.to_pixels(x, y))
 
 
 def look_up(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
-    columns, rows = (_interpolated(_interpolated(plane.T, window.width).T, window.height) for plane in lattice)
+    """Reads a raster's first band at a window's pixel centres, given the lattice that `lattice_of` made for it.
+
+    The values are (rows, columns). Pixels that fall outside the raster are not valid.
+    """
+    columns = _at_every_pixel(lattice[0], window)
+    rows = _at_every_pixel(lattice[1], window)
     inside = (rows >= 0) & (rows < raster.grid.height) & (columns >= 0) & (columns < raster.grid.width)
-    values, valid = np.zeros(window.shape, raster.dtype([1])), np.zeros(window.shape, bool)
+    values = np.zeros(window.shape, raster.dtype([1]))
+    valid = np.zeros(window.shape, bool)
     values[inside], valid[inside] = _gathered(raster, rows[inside].astype(np.intp), columns[inside].astype(np.intp))
     return Cells(values, valid)
 
 
+def _at_every_pixel(plane: np.ndarray, window: Window) -> np.ndarray:
+    """Interpolates one plane of a lattice to the window's shape: first across, and then down."""
+    full_width = _interpolated(plane.T, window.width).T
+    return _interpolated(full_width, window.height)
+
+
 def _interpolated(lattice: np.ndarray, size: int) -> np.ndarray:
-    """Along the first axis. A centre exactly on a border goes to the later pixel, whatever the rounding."""
+    """Fills in STEP rows for each row of a lattice, linearly, and keeps the first `size`."""
+    fractions = (np.arange(STEP) / STEP)[:, None]
     with np.errstate(invalid="ignore"):
-        between = lattice[:-1, None] + 1e-8 + np.diff(lattice, axis=0)[:, None] * (np.arange(STEP) / STEP)[:, None]
+        between = lattice[:-1, None] + _NUDGE + np.diff(lattice, axis=0)[:, None] * fractions
     return between.reshape(-1, lattice.shape[1])[:size]
 
 
 def _gathered(raster: Raster, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Values and validity. A much finer raster is read in parts."""
+    """Reads the values and the validity of scattered pixels, through the box that holds them all.
+
+    A box that is too large, as it is in a much finer raster, is read in halves.
+    """
     if not len(rows):
         return np.empty(0, raster.dtype([1])), np.empty(0, bool)
     top, left = int(rows.min()), int(columns.min())
     box = Window(top, left, int(rows.max()) + 1 - top, int(columns.max()) + 1 - left)
     if box.height * box.width > _MOST_SOURCE_PIXELS:
-        first = rows < top + box.height // 2 if box.height > box.width else columns < left + box.width // 2
-        values, valid = np.empty(len(rows), raster.dtype([1])), np.empty(len(rows), bool)
-        for half in (first, ~first):
+        is_tall = box.height > box.width
+        first_half = (rows < top + box.height // 2) if is_tall else (columns < left + box.width // 2)
+        values = np.empty(len(rows), raster.dtype([1]))
+        valid = np.empty(len(rows), bool)
+        for half in (first_half, ~first_half):
             values[half], valid[half] = _gathered(raster, rows[half], columns[half])
         return values, valid
-    cells, places = raster.read(box), (rows - top) * box.width + (columns - left)
-    return cells.values.take(places), np.ones(len(rows), bool) if cells.valid is None else cells.valid.take(places)
+    cells = raster.read(box)
+    positions = (rows - top) * box.width + (columns - left)
+    if cells.valid is None:
+        return cells.values.take(positions), np.ones(len(rows), bool)
+    return cells.values.take(positions), cells.valid.take(positions)

@@ -19,7 +19,11 @@ from ..geo.session import gdal_errors, open_raster, shared_handle
 from ..legend import Entry, Legend, from_records, hex_colour
 from .mosaic import Mosaic, load_mosaic
 
+# The metadata item in which Landsight's class rasters keep their legend.
 LEGEND_KEY = "LANDSIGHT_CLASSES"
+# A 16-bit colour table has 65,536 entries, and only the first ones are read.
+_MAX_COLOURS = 1024
+# The numpy type in which each of GDAL's types is read.
 _DTYPES = {
     "Byte": "uint8", "UInt8": "uint8", "Int8": "int8", "UInt16": "uint16", "Int16": "int16", "UInt32": "uint32",
     "Int32": "int32", "UInt64": "uint64", "Int64": "int64", "Float16": "float32", "Float32": "float32",
@@ -28,12 +32,16 @@ _DTYPES = {
 
 
 def gdal_type(dtype: np.dtype) -> int:
+    """GDAL's code for a numpy data type."""
+    # Only newer GDALs know Byte as UInt8. Float32 comes after Float16 in the table, and so replaces it here.
     names = {dtype_name: name for name, dtype_name in _DTYPES.items() if name != "UInt8"}
     return int(gdal.GetDataTypeByName(names[dtype.name]))
 
 
 @dataclass(frozen=True)
 class Band:
+    """What is known about one band. A raw value times `scale`, plus `offset`, is the physical value."""
+
     description: str
     interpretation: str  # GDAL's colour interpretation, in lower case
     dtype: str
@@ -46,24 +54,29 @@ class Band:
 
 @dataclass(frozen=True)
 class Cells:
+    """The pixels of one window, and which of them hold data."""
+
     values: np.ndarray  # (bands, rows, columns), or (rows, columns) for classes
     valid: np.ndarray | None  # (rows, columns); None when all are
 
 
 @dataclass(frozen=True)
 class Raster:
+    """A raster file, as `describe` found it. It holds no open dataset, so it can go to any thread or machine."""
+
     path: str
     name: str
     grid: Grid
     bands: tuple[Band, ...]
-    block: tuple[int, int]
+    block: tuple[int, int]  # the height and width of the blocks that the file stores
     legend: Legend
-    is_ours: bool
-    is_virtual: bool
+    is_ours: bool  # a class raster that Landsight wrote, with its legend
+    is_virtual: bool  # a VRT
     # Tells this opening from an earlier one of the same path, in threads that outlive a run.
     token: str = field(repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
 
     def windows(self, area: Window | None = None) -> list[Window]:
+        """Cuts an area, or the whole raster, into windows that suit the file's blocks."""
         return split(area or self.grid.whole, *window_shape(self.block, self.grid.width))
 
     def windows_with_data(self, area: Window | None = None, shape: tuple[int, int] | None = None) -> list[Window]:
@@ -72,6 +85,7 @@ class Raster:
         return [window for window in windows if self.may_have_data(window)]
 
     def may_have_data(self, window: Window) -> bool:
+        """Tells, without reading it, whether a window can hold data. Only the gaps of a mosaic cannot."""
         mosaic = self._mosaic()
         return mosaic is None or bool(window.meets(mosaic.footprints).any())
 
@@ -79,13 +93,15 @@ class Raster:
         return load_mosaic(self.path, self.token) if self.is_virtual else None
 
     def dataset(self) -> gdal.Dataset:
+        """This thread's open dataset of the file."""
         return shared_handle(self.path, self.token)
 
     def dtype(self, bands: Sequence[int]) -> np.dtype:
+        """The data type that holds the values of all these bands, which count from 1."""
         return np.result_type(*(self.bands[band - 1].dtype for band in bands))
 
     def read(self, window: Window, bands: Sequence[int] = (1,)) -> Cells:
-        """Raw values. A pixel is valid only if it is in every band asked for."""
+        """Reads a window's raw values as (bands, rows, columns). A pixel is valid only if it is in all these bands."""
         values = np.empty((len(bands), *window.shape), self.dtype(bands))
         if not self.may_have_data(window):
             values.fill(0)
@@ -103,18 +119,20 @@ class Raster:
             dataset.FlushCache()
         for number, layer in zip(bands, values, strict=True):
             masks += value_masks(self.bands[number - 1], layer)
-        masks += [mosaic.covered(window)] if mosaic else []
+        if mosaic:
+            masks.append(mosaic.covered(window))
         return Cells(values, combined(masks))
 
     def _mask_bands(self, dataset: gdal.Dataset, bands: Sequence[int]) -> list[gdal.Band]:
+        """The GDAL bands that are 0 where `bands` have no data: their masks, and any alpha band."""
         masks = [dataset.GetRasterBand(number).GetMaskBand() for number in bands if self.bands[number - 1].has_mask]
-        # GDAL tags any fourth Byte band as alpha. It only masks when it is neither used as data nor named as such.
-        return masks + [
-            dataset.GetRasterBand(number)
-            for number, band in enumerate(self.bands, 1)
-            if band.interpretation == "alpha" and number not in bands and "ir" not in band.description.lower()
-            if "infra" not in band.description.lower()
-        ]
+        for number, band in enumerate(self.bands, 1):
+            # GDAL tags any fourth Byte band as alpha. It only masks when it is neither used nor named as infrared.
+            if band.interpretation == "alpha" and number not in bands:
+                description = band.description.lower()
+                if "ir" not in description and "infra" not in description:
+                    masks.append(dataset.GetRasterBand(number))
+        return masks
 
     @cached_property
     def files(self) -> list[str]:
@@ -129,17 +147,28 @@ class Raster:
         return list(found)
 
     def with_crs(self, crs: str) -> Raster:
+        """The same raster, taken to be in another CRS. Nothing is reprojected."""
         return replace(self, grid=replace(self.grid, crs=crs))
 
 
 def value_masks(band: Band, layer: np.ndarray) -> list[np.ndarray]:
-    masks = [np.isfinite(layer)] if layer.dtype.kind == "f" else []
+    """The masks that a band's own values give. Each is true where the pixel is valid."""
+    masks = []
+    if layer.dtype.kind == "f":
+        masks.append(np.isfinite(layer))
     if band.nodata is not None:
         masks.append(layer != layer.dtype.type(band.nodata))
-    return masks + [(layer < low) | (layer > high) for low, high in band.hidden]
+    for low, high in band.hidden:
+        masks.append((layer < low) | (layer > high))
+    return masks
 
 
 def combined(masks: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """Tells where all the masks are true. None stands for a mask that is true everywhere, in the result too.
+
+    >>> combined([np.array([True, False]), None]).tolist()
+    [True, False]
+    """
     valid = None
     for mask in masks:
         if mask is not None and not mask.all():
@@ -148,6 +177,7 @@ def combined(masks: Sequence[np.ndarray | None]) -> np.ndarray | None:
 
 
 def describe(path: str | Path, name: str = "") -> Raster:
+    """Reads a raster file's grid, bands and legend. `name` is for messages, and is the file's stem by default."""
     path = os.path.abspath(path) if os.path.exists(path) else str(path)
     dataset = open_raster(path)
     if not dataset.RasterCount:
@@ -156,50 +186,74 @@ def describe(path: str | Path, name: str = "") -> Raster:
         grid = Grid(dataset.RasterYSize, dataset.RasterXSize, tuple(dataset.GetGeoTransform()), dataset.GetProjection())
         bands = tuple(_band(dataset.GetRasterBand(number + 1), path) for number in range(dataset.RasterCount))
         width, height = dataset.GetRasterBand(1).GetBlockSize()
-        ours = dataset.GetMetadataItem(LEGEND_KEY)
-        legend = from_records(json.loads(ours)) if ours else _legend(dataset.GetRasterBand(1))
+        stored_legend = dataset.GetMetadataItem(LEGEND_KEY)
+        legend = from_records(json.loads(stored_legend)) if stored_legend else _legend(dataset.GetRasterBand(1))
         is_virtual = dataset.GetDriver().ShortName == "VRT"
-    return Raster(path, name or Path(path).stem, grid, bands, (height, width), legend, bool(ours), is_virtual)
+    return Raster(
+        path=path,
+        name=name or Path(path).stem,
+        grid=grid,
+        bands=bands,
+        block=(height, width),
+        legend=legend,
+        is_ours=bool(stored_legend),
+        is_virtual=is_virtual,
+    )
 
 
 def require_readable(rasters: Sequence[Raster]) -> None:
-    """Runs on a cluster's worker, which must find the same rasters at the same paths."""
+    """Checks, on a cluster's worker, that it finds the same rasters at the same paths."""
     for raster in rasters:
         if replace(describe(raster.path).grid, crs="") != replace(raster.grid, crs=""):
             raise LandsightError(f"Its {raster.path} is another raster.")
 
 
 def _band(band: gdal.Band, path: str) -> Band:
+    """Describes one band. `path` is for the message if its type cannot be read."""
     dtype = _DTYPES.get(gdal.GetDataTypeName(band.DataType))
     if dtype is None:
         raise LandsightError(f"{path} holds complex numbers. Convert it to amplitudes first.")
     nodata = band.GetNoDataValue()
-    if nodata is not None:
-        limits = np.finfo(dtype) if dtype.startswith("float") else np.iinfo(dtype)
-        # EGIS sheets declare 256 on a Byte band, which must not wrap round to 0.
-        if not float(limits.min) <= nodata <= float(limits.max) or (dtype[0] != "f" and nodata != int(nodata)):
-            nodata = None
+    # EGIS sheets declare 256 on a Byte band, which must not wrap round to 0.
+    if nodata is not None and not _can_hold(dtype, nodata):
+        nodata = None
     flags = band.GetMaskFlags()
     return Band(
-        band.GetDescription(),
-        gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower(),
-        dtype,
-        nodata,
-        band.GetScale() or 1.0,
-        band.GetOffset() or 0.0,
+        description=band.GetDescription(),
+        interpretation=gdal.GetColorInterpretationName(band.GetColorInterpretation()).lower(),
+        dtype=dtype,
+        nodata=nodata,
+        scale=band.GetScale() or 1.0,
+        offset=band.GetOffset() or 0.0,
         has_mask=not flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA) and flags != gdal.GMF_NODATA,
     )
 
 
+def _can_hold(dtype: str, value: float) -> bool:
+    """Tells whether a value is among the finite ones of a data type."""
+    if dtype.startswith("float"):
+        return float(np.finfo(dtype).min) <= value <= float(np.finfo(dtype).max)
+    return float(np.iinfo(dtype).min) <= value <= float(np.iinfo(dtype).max) and value == int(value)
+
+
 def _legend(band: gdal.Band) -> Legend:
-    names = dict(enumerate(band.GetCategoryNames() or ()))
-    attributes = band.GetDefaultRAT()
-    if attributes is not None:
-        value, name = attributes.GetColOfUsage(gdal.GFU_MinMax), attributes.GetColOfUsage(gdal.GFU_Name)
-        if min(value, name) >= 0:
-            rows = range(attributes.GetRowCount())
-            names |= {attributes.GetValueAsInt(row, value): attributes.GetValueAsString(row, name) for row in rows}
+    """The names and colours that another program has stored in a band."""
+    names = _class_names(band)
     table = band.GetColorTable()
-    count = min(table.GetCount(), 1024) if table is not None else 0
+    count = min(table.GetCount(), _MAX_COLOURS) if table is not None else 0
     colours = {value: hex_colour(table.GetColorEntry(value)[:3]) for value in range(count)}
     return {value: Entry(value, names.get(value, ""), colours.get(value, "")) for value in names.keys() | colours}
+
+
+def _class_names(band: gdal.Band) -> dict[int, str]:
+    """A band's category names by value. Those in its attribute table overrule them."""
+    names = dict(enumerate(band.GetCategoryNames() or ()))
+    attributes = band.GetDefaultRAT()
+    if attributes is None:
+        return names
+    value_column = attributes.GetColOfUsage(gdal.GFU_MinMax)
+    name_column = attributes.GetColOfUsage(gdal.GFU_Name)
+    if value_column >= 0 and name_column >= 0:
+        for row in range(attributes.GetRowCount()):
+            names[attributes.GetValueAsInt(row, value_column)] = attributes.GetValueAsString(row, name_column)
+    return names

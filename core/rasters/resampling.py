@@ -15,37 +15,55 @@ def _same_size(first: Grid, second: Grid) -> bool:
 
 
 def source_window(window: Window, grid: Grid, source: Grid) -> Window:
-    """The pixels of `source` needed for a window of `grid`."""
+    """The pixels of `source` that are needed for a window of `grid`, with a margin for interpolation."""
     if _same_size(grid, source):
         return window
-    top, left = window.top * source.height // grid.height - 1, window.left * source.width // grid.width - 1
-    bottom, right = window.bottom * source.height // grid.height + 2, window.right * source.width // grid.width + 2
+    # One pixel of margin on each side, and one more at the far sides because the division rounds down.
+    top = window.top * source.height // grid.height - 1
+    left = window.left * source.width // grid.width - 1
+    bottom = window.bottom * source.height // grid.height + 2
+    right = window.right * source.width // grid.width + 2
     needed = Window(top, left, bottom - top, right - left).intersection(source.whole)
     assert needed is not None
     return needed
 
 
 def resample(values: np.ndarray, held: Window, source: Grid, window: Window, grid: Grid) -> np.ndarray:
-    """(bands, rows, columns) values on `held` as a window of `grid`: averaged when coarser, else bilinear."""
+    """Resamples an image to a window of `grid`: by averaging if that grid is coarser, and otherwise bilinearly.
+
+    `values` is (bands, rows, columns), and covers the window `held` of the grid `source`.
+    """
     if _same_size(grid, source):
         return values[(slice(None), *window.within(held))]
     down, across = source.height / grid.height, source.width / grid.width
-    left, top = window.left * across - held.left, window.top * down - held.top
-    box = left, top, min(window.width * across, held.width - left), min(window.height * down, held.height - top)
+    # The window in fractional pixels of `values`.
+    left = window.left * across - held.left
+    top = window.top * down - held.top
+    width = min(window.width * across, held.width - left)
+    height = min(window.height * down, held.height - top)
     result = np.empty((len(values), *window.shape), values.dtype)
     method = gdal.GRIORA_Average if down * across > 1 else gdal.GRIORA_Bilinear
     # In memory rather than from the file, whose overviews and alpha band GDAL would bring in.
     with gdal_errors("resample the image"):
         memory = gdal.GetDriverByName("MEM").Create("", held.width, held.height, len(values), gdal_type(values.dtype))
         memory.WriteRaster(0, 0, held.width, held.height, np.ascontiguousarray(values).data)
-        memory.ReadRaster(*box, window.width, window.height, resample_alg=method, buf_obj=result)
+        memory.ReadRaster(left, top, width, height, window.width, window.height, resample_alg=method, buf_obj=result)
     return result
 
 
 def nearest(values: np.ndarray, held: Window, source: Grid, window: Window, grid: Grid) -> np.ndarray:
-    """(rows, columns) values on `held` as a window of `grid`, by pixel centre."""
+    """Resamples classes to a window of `grid`: each pixel takes the value under its centre.
+
+    `values` is (rows, columns), and covers the window `held` of the grid `source`.
+
+    >>> coarse = Grid(1, 2, (0, 2, 0, 0, 0, -2))
+    >>> fine = coarse.resized(2, 4)
+    >>> nearest(np.array([[7, 8]]), coarse.whole, coarse, fine.whole, fine).tolist()
+    [[7, 7, 8, 8], [7, 7, 8, 8]]
+    """
     if _same_size(grid, source):
         return values[window.within(held)]
+    # A centre is at (2 * index + 1) / 2. Whole numbers keep the result free of rounding errors.
     rows = (2 * np.arange(window.top, window.bottom) + 1) * source.height // (2 * grid.height) - held.top
     columns = (2 * np.arange(window.left, window.right) + 1) * source.width // (2 * grid.width) - held.left
-    return values.take(columns, 1).take(rows, 0)
+    return values.take(columns, axis=1).take(rows, axis=0)

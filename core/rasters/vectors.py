@@ -1,9 +1,10 @@
-"""Vector files through OGR."""
+"""Reads vector files through OGR, and stores a style in a GeoPackage."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -15,18 +16,39 @@ from ..geo.ground import same_crs, transform_bounds, transform_points
 from ..geo.session import gdal_errors
 from ..progress import SILENT, Progress
 
+# Words in OGR's names of geometry types, and the kind of layer that each means.
 _KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
+# The fields of QGIS's table of styles.
+_STYLE_FIELDS = {
+    "f_table_catalog": ogr.OFTString,
+    "f_table_schema": ogr.OFTString,
+    "f_table_name": ogr.OFTString,
+    "f_geometry_column": ogr.OFTString,
+    "styleName": ogr.OFTString,
+    "styleQML": ogr.OFTString,
+    "useAsDefault": ogr.OFTInteger,
+    "styleSLD": ogr.OFTString,
+    "description": ogr.OFTString,
+    "owner": ogr.OFTString,
+    "ui": ogr.OFTString,
+    "update_time": ogr.OFTDateTime,
+}
 
 
 def reprojected(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
+    """Transforms geometries into the CRS `target`. An empty target leaves them as they are."""
     if not target or same_crs(source, target):
         return geometries
     return shapely.transform(geometries, lambda points: transform_points(points, source, target))
 
 
 def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) -> Iterator[Batch]:
-    """By Arrow arrays, which is ten times as fast as feature by feature."""
-    doing, column = f"read {layer.GetName()}", layer.GetGeometryColumn() or "wkb_geometry"
+    """Yields the features of an OGR layer in batches.
+
+    It reads Arrow arrays, which is ten times as fast as reading feature by feature.
+    """
+    doing = f"read {layer.GetName()}"
+    geometry_column = layer.GetGeometryColumn() or "wkb_geometry"
     maybe_curved = ogr.GT_IsNonLinear(layer.GetGeomType()) or layer.GetGeomType() == ogr.wkbUnknown
     with gdal_errors(doing):
         stream = layer.GetArrowStreamAsNumPy([f"MAX_FEATURES_IN_BATCH={BATCH}"])
@@ -37,36 +59,49 @@ def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) ->
                 arrays = stream.GetNextRecordBatch()
                 if arrays is None:
                     return
-                shapes = arrays[column].tolist()
+                shapes = arrays[geometry_column].tolist()
                 if maybe_curved:
-                    shapes = [
-                        s and bytes(ogr.CreateGeometryFromWkb(s).GetLinearGeometry().ExportToWkb()) for s in shapes
-                    ]
-            columns = [
-                [v.decode(errors="replace") if type(v) is bytes else v for v in arrays[name].tolist()]
-                for name in fields
-            ]
+                    shapes = [_straightened(shape) if shape else None for shape in shapes]
+            columns = [_plain_values(arrays[name]) for name in fields]
             yield Batch(shapely.from_wkb([shape or None for shape in shapes], on_invalid="ignore"), columns)
+
+
+def _straightened(wkb: bytes) -> bytes:
+    """Replaces a geometry's arcs, which shapely cannot read, with short straight lines."""
+    return bytes(ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry().ExportToWkb())
+
+
+def _plain_values(column: np.ndarray) -> list[Any]:
+    """An Arrow column as Python values. Its text comes as bytes."""
+    return [value.decode(errors="replace") if type(value) is bytes else value for value in column.tolist()]
+
+
+def _layer_kind(layer: ogr.Layer, has_extent: bool) -> str:
+    """Polygon, point, line or table. A layer with geometries of no declared type is taken for polygons."""
+    type_name = ogr.GeometryTypeToName(layer.GetGeomType())
+    for word, kind in _KINDS.items():
+        if word in type_name:
+            return kind
+    return "polygon" if has_extent else "table"
 
 
 class VectorFile(Features):
     """The first layer of a file. It is open only while it is read, so there can be thousands."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path, self.name = str(path), Path(path).stem
+        self.path = str(path)
+        self.name = Path(path).stem
         with gdal_errors(f"open {path} as a vector layer"):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
             layer = dataset.GetLayer(0)
-            crs, extent = layer.GetSpatialRef(), layer.GetExtent(can_return_null=True)
+            crs = layer.GetSpatialRef()
+            extent = layer.GetExtent(can_return_null=True)  # x min, x max, y min, y max
             self.crs = crs.ExportToWkt() if crs else ""
-            self.bounds = extent and (extent[0], extent[2], extent[1], extent[3])
+            self.bounds = (extent[0], extent[2], extent[1], extent[3]) if extent else None
             self.field_names = [field.name for field in layer.schema]
             self.count = layer.GetFeatureCount()
             self.files = dataset.GetFileList() or []
-            geometry = ogr.GeometryTypeToName(layer.GetGeomType())
-            self.kind = next(
-                (kind for word, kind in _KINDS.items() if word in geometry), "polygon" if extent else "table"
-            )
+            self.kind = _layer_kind(layer, has_extent=bool(extent))
 
     def batches(
         self,
@@ -76,18 +111,20 @@ class VectorFile(Features):
         progress: Progress = SILENT,
         geometry: bool = True,
     ) -> Iterator[Batch]:
+        """Yields the features as `Features.batches` describes. The geometries are always read."""
         with gdal_errors(f"read {self.path}"):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR)
             layer = dataset.GetLayer(0)
             layer.SetIgnoredFields([name for name in self.field_names if name not in fields])
-            if near and (rectangle := transform_bounds(near, crs or self.crs, self.crs)):
+            rectangle = transform_bounds(near, crs or self.crs, self.crs) if near else None
+            if rectangle:
                 layer.SetSpatialFilterRect(*rectangle)
         for batch in read_batches(layer, fields, progress):
             yield Batch(reprojected(batch.geometries, self.crs, crs), batch.columns)
 
 
 def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """Paths that GDAL can open for the files in a folder or a zip, with zips inside either opened too."""
+    """Lists the files with these suffixes in a folder or a zip, and in zips inside it, as paths that GDAL opens."""
 
     def walk(root: str) -> Iterator[str]:
         for name in sorted(gdal.ReadDirRecursive(root) or ()):
@@ -115,18 +152,26 @@ def store_style(path: Path, qml: str) -> None:
             "styleName": "Landsight",
             "styleQML": qml,
             "useAsDefault": True,
-        } | dict.fromkeys(("styleSLD", "description", "owner", "ui"), "")
+            "styleSLD": "",
+            "description": "",
+            "owner": "",
+            "ui": "",
+        }
         dataset.StartTransaction()
-        styles = dataset.CreateLayer("layer_styles", geom_type=ogr.wkbNone, options=["FID=id"])
-        for name in (*row, "update_time"):
-            field = ogr.FieldDefn(
-                name, {"useAsDefault": ogr.OFTInteger, "update_time": ogr.OFTDateTime}.get(name, ogr.OFTString)
-            )
-            field.SetSubType(ogr.OFSTBoolean if name == "useAsDefault" else ogr.OFSTNone)
-            styles.CreateField(field)
+        styles = _create_style_table(dataset)
         feature = ogr.Feature(styles.GetLayerDefn())
         for name, value in row.items():
             feature[name] = value
         styles.CreateFeature(feature)
         dataset.CommitTransaction()
         dataset.Close()
+
+
+def _create_style_table(dataset: gdal.Dataset) -> ogr.Layer:
+    styles = dataset.CreateLayer("layer_styles", geom_type=ogr.wkbNone, options=["FID=id"])
+    for name, field_type in _STYLE_FIELDS.items():
+        field = ogr.FieldDefn(name, field_type)
+        if name == "useAsDefault":
+            field.SetSubType(ogr.OFSTBoolean)
+        styles.CreateField(field)
+    return styles

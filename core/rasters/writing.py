@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
+from ..arithmetic import divide_up
 from ..errors import LandsightError
 from ..geo.grid import TILE, Grid, Window
 from ..geo.session import gdal_errors
@@ -16,31 +17,64 @@ from ..package import version
 from ..runtime.engine import cores
 from .raster import LEGEND_KEY, gdal_type
 
-MAX_CLASS_VALUE = 65_534
-_NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+MAX_CLASS_VALUE = 65_534  # The highest 16-bit value is kept free for nodata.
+_NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)  # the transform that GDAL reports for a file without one
+# A classic TIFF ends at 4 GB. Half of that leaves room for overviews, and for data that do not compress.
 _BIGTIFF_BYTES = 2**31
+# A raster whose longer side has at most this many pixels draws quickly without overviews.
+_OVERVIEWS_ABOVE = 2048
 
 
 def class_storage(legend: Legend) -> tuple[np.dtype, int]:
-    """The data type and the nodata value for these classes. Nodata is 0 unless 0 is a class."""
+    """The data type and the nodata value for these classes. Nodata is 0, or the highest value if 0 is a class.
+
+    >>> from landsight.core.legend import complete
+    >>> class_storage(complete([1, 255])), class_storage(complete([0, 255]))
+    ((dtype('uint8'), 0), (dtype('uint16'), 65535))
+    """
     for value in legend:
         if not 0 <= value <= MAX_CLASS_VALUE:
             raise LandsightError(
                 f"A class raster holds the classes 0 to {MAX_CLASS_VALUE:,}, not {value}. Renumber that class."
             )
-    dtype = np.dtype(np.uint8 if max(legend) <= (254 if 0 in legend else 255) else np.uint16)
-    return dtype, 256**dtype.itemsize - 1 if 0 in legend else 0
+    if 0 in legend:
+        dtype = np.dtype(np.uint8 if max(legend) < 255 else np.uint16)
+        return dtype, 256**dtype.itemsize - 1
+    return np.dtype(np.uint8 if max(legend) <= 255 else np.uint16), 0
+
+
+def _creation_options(grid: Grid, dtype: np.dtype) -> list[str]:
+    """GDAL's options for a tiled GeoTIFF with the fastest DEFLATE compression."""
+    options = ["TILED=YES", f"BLOCKXSIZE={TILE}", f"BLOCKYSIZE={TILE}", "COMPRESS=DEFLATE", "ZLEVEL=1"]
+    # Half the cores compress, while the others compute.
+    options.append(f"NUM_THREADS={divide_up(cores(), 2)}")
+    # Predictor 3 is the one for floating point, and 1 is none.
+    options.append("PREDICTOR=3" if dtype.kind == "f" else "PREDICTOR=1")
+    if grid.height * grid.width * dtype.itemsize >= _BIGTIFF_BYTES:
+        options.append("BIGTIFF=YES")
+    return options
+
+
+def _overview_factors(grid: Grid) -> list[int]:
+    """The factors 4, 8, 16 and so on, for as long as an overview is at least one tile long."""
+    longest = max(grid.height, grid.width)
+    if longest <= _OVERVIEWS_ABOVE:
+        return []
+    return [2**power for power in range(2, 20) if longest / 2**power >= TILE]
 
 
 class RasterWriter:
-    """Takes windows row by row, as the engine yields them. Pixels never written are nodata."""
+    """Writes a GeoTIFF of one band, as a context manager.
+
+    It takes windows row by row, as the engine yields them. Pixels that are never written are nodata.
+    Each item of `about` is stored as metadata, under LANDSIGHT_ and its key in capitals.
+    """
 
     def __init__(self, path: Path, grid: Grid, dtype: np.dtype, nodata: float, about: dict[str, str]) -> None:
-        self.dtype, self.nodata, self._grid = dtype, nodata, grid
-        options = ["TILED=YES", f"BLOCKXSIZE={TILE}", f"BLOCKYSIZE={TILE}", "COMPRESS=DEFLATE", "ZLEVEL=1"]
-        # Half the cores compress, while the others compute.
-        options += [f"NUM_THREADS={-(-cores() // 2)}", "PREDICTOR=3" if dtype.kind == "f" else "PREDICTOR=1"]
-        options += ["BIGTIFF=YES"] * (grid.height * grid.width * dtype.itemsize >= _BIGTIFF_BYTES)
+        self.dtype = dtype
+        self.nodata = nodata
+        self._grid = grid
+        options = _creation_options(grid, dtype)
         with self._errors():
             driver = gdal.GetDriverByName("GTiff")
             self._dataset = driver.Create(str(path), grid.width, grid.height, 1, gdal_type(dtype), options)
@@ -48,20 +82,25 @@ class RasterWriter:
                 self._dataset.SetGeoTransform(grid.transform)
             if grid.crs:
                 self._dataset.SetProjection(grid.crs)
-            metadata = {f"LANDSIGHT_{key.upper()}": text for key, text in (about | {"version": version()}).items()}
-            self._dataset.SetMetadata(metadata)
+            about = about | {"version": version()}
+            self._dataset.SetMetadata({f"LANDSIGHT_{key.upper()}": text for key, text in about.items()})
             self._band = self._dataset.GetRasterBand(1)
             self._band.SetNoDataValue(nodata)
             self._describe()
-            # Overviews start empty and fill as windows pass: building them afterwards would read everything again.
-            longest = max(grid.height, grid.width)
-            factors = [2**power for power in range(2, 20) if longest / 2**power >= TILE] if longest > 2048 else []
-            if factors:
-                with gdal.config_option("ZLEVEL_OVERVIEW", "1"):
-                    self._dataset.BuildOverviews("NONE", factors)
-            self._overviews = [
-                _Overview(self._band.GetOverview(i), 2 if i else factors[0], self) for i in range(len(factors))
-            ]
+            self._overviews = self._create_overviews()
+
+    def _create_overviews(self) -> list[_Overview]:
+        """Adds empty overviews, which fill as windows pass: building them afterwards would read everything again."""
+        factors = _overview_factors(self._grid)
+        if factors:
+            with gdal.config_option("ZLEVEL_OVERVIEW", "1"):
+                self._dataset.BuildOverviews("NONE", factors)
+        overviews = []
+        previous = 1
+        for index, factor in enumerate(factors):
+            overviews.append(_Overview(self._band.GetOverview(index), factor // previous, self.dtype, self.nodata))
+            previous = factor
+        return overviews
 
     def _describe(self) -> None:
         """Sets what must be in the file's header before the first pixel."""
@@ -73,6 +112,7 @@ class RasterWriter:
         return self
 
     def write(self, window: Window, values: np.ndarray) -> None:
+        """Writes the (rows, columns) values of one window, and its share of each overview."""
         values = np.ascontiguousarray(values, self.dtype)
         with self._errors():
             self._dataset.WriteRaster(window.left, window.top, window.width, window.height, values.data)
@@ -100,26 +140,34 @@ class RasterWriter:
 class _Overview:
     """Collects every n-th pixel into rows of whole tiles, so that each tile is compressed once."""
 
-    def __init__(self, band: gdal.Band, factor: int, writer: RasterWriter) -> None:
-        self._band, self._factor = band, factor
-        self._dtype, self._nodata = writer.dtype, writer.nodata
-        self._strips: dict[int, np.ndarray] = {}
+    def __init__(self, band: gdal.Band, factor: int, dtype: np.dtype, nodata: float) -> None:
+        self._band = band
+        self._factor = factor  # how many times coarser it is than the level before
+        self._dtype = dtype
+        self._nodata = nodata
+        self._strips: dict[int, np.ndarray] = {}  # the unwritten rows of tiles, by their top row
 
     def add(self, window: Window, values: np.ndarray) -> tuple[Window, np.ndarray]:
         """Takes a window of the level before, and returns it at this level."""
         factor = self._factor
-        picked = values[-window.top % factor :: factor, -window.left % factor :: factor].copy()
-        part = Window(-(-window.top // factor), -(-window.left // factor), *picked.shape)
-        self.flush(above=part.top // TILE * TILE)
-        for top in range(part.top // TILE * TILE, part.bottom, TILE):
+        first_row, first_column = divide_up(window.top, factor), divide_up(window.left, factor)
+        skipped_rows = first_row * factor - window.top
+        skipped_columns = first_column * factor - window.left
+        picked = values[skipped_rows::factor, skipped_columns::factor].copy()
+        part = Window(first_row, first_column, *picked.shape)
+        first_strip = part.top // TILE * TILE
+        self.flush(above=first_strip)  # Windows come row by row, so the strips above are complete.
+        for top in range(first_strip, part.bottom, TILE):
             strip = Window(top, 0, min(TILE, self._band.YSize - top), self._band.XSize)
-            if shared := part.intersection(strip):
+            shared = part.intersection(strip)
+            if shared is not None:
                 if top not in self._strips:
                     self._strips[top] = np.full(strip.shape, self._nodata, self._dtype)
                 self._strips[top][shared.within(strip)] = picked[shared.within(part)]
         return part, picked
 
     def flush(self, above: float = np.inf) -> None:
+        """Writes and forgets the strips that begin above a row, or by default all of them."""
         for top in [top for top in self._strips if top < above]:
             strip = self._strips.pop(top)
             self._band.WriteRaster(0, top, strip.shape[1], strip.shape[0], strip.data)
@@ -127,9 +175,12 @@ class _Overview:
 
 
 class ClassWriter(RasterWriter):
+    """Writes a class raster, with the names and colours of its legend."""
+
     def __init__(self, path: Path, grid: Grid, legend: Legend, about: dict[str, str]) -> None:
         self._legend = legend
-        super().__init__(path, grid, *class_storage(legend), about)
+        dtype, nodata = class_storage(legend)
+        super().__init__(path, grid, dtype, nodata, about)
 
     def _describe(self) -> None:
         colours = gdal.ColorTable()
@@ -140,27 +191,33 @@ class ClassWriter(RasterWriter):
         self.name_classes(self._legend)
 
     def name_classes(self, legend: Legend) -> None:
-        """Call again to narrow the legend, where the classes are known only at the end."""
+        """Stores the legend. Call it again to narrow the legend, where the classes are known only at the end."""
         # GDAL keeps names in a sidecar, which gets lost; the metadata item stays with the file.
         self._dataset.SetMetadataItem(LEGEND_KEY, to_json(legend))
-        self._band.SetCategoryNames([legend[v].name if v in legend else "" for v in range(max(legend) + 1)])
-        table = gdal.RasterAttributeTable()
-        table.CreateColumn("Value", gdal.GFT_Integer, gdal.GFU_MinMax)
-        table.CreateColumn("Class", gdal.GFT_String, gdal.GFU_Name)
-        for name, usage in (("Red", gdal.GFU_Red), ("Green", gdal.GFU_Green), ("Blue", gdal.GFU_Blue)):
-            table.CreateColumn(name, gdal.GFT_Integer, usage)
-        table.SetRowCount(len(legend))
-        for row, entry in enumerate(legend.values()):
-            table.SetValueAsInt(row, 0, entry.value)
-            table.SetValueAsString(row, 1, entry.name)
-            for column, channel in enumerate(rgb(entry.colour), 2):
-                table.SetValueAsInt(row, column, channel)
-        self._band.SetDefaultRAT(table)
+        names = [legend[value].name if value in legend else "" for value in range(max(legend) + 1)]
+        self._band.SetCategoryNames(names)
+        self._band.SetDefaultRAT(_attribute_table(legend))
 
     def __enter__(self) -> ClassWriter:
         return self
 
 
+def _attribute_table(legend: Legend) -> gdal.RasterAttributeTable:
+    """A legend as a raster attribute table, with a row for each class."""
+    table = gdal.RasterAttributeTable()
+    table.CreateColumn("Value", gdal.GFT_Integer, gdal.GFU_MinMax)
+    table.CreateColumn("Class", gdal.GFT_String, gdal.GFU_Name)
+    for name, usage in (("Red", gdal.GFU_Red), ("Green", gdal.GFU_Green), ("Blue", gdal.GFU_Blue)):
+        table.CreateColumn(name, gdal.GFT_Integer, usage)
+    table.SetRowCount(len(legend))
+    for row, entry in enumerate(legend.values()):
+        table.SetValueAsInt(row, 0, entry.value)
+        table.SetValueAsString(row, 1, entry.name)
+        for column, channel in enumerate(rgb(entry.colour), 2):
+            table.SetValueAsInt(row, column, channel)
+    return table
+
+
 def measure_writer(path: Path, grid: Grid, about: dict[str, str]) -> RasterWriter:
-    """For a continuous value such as NDVI or confidence."""
+    """A writer for a continuous value, such as NDVI or confidence: float32, with NaN for nodata."""
     return RasterWriter(path, grid, np.dtype(np.float32), np.nan, about)

@@ -17,13 +17,16 @@ _INSTALL = "Install this Landsight's wheel on every worker, and restart them."
 
 @dataclass(frozen=True)
 class Cluster(Workers):
+    """The workers of a Dask cluster, with the client that reaches them."""
+
     client: Any
 
     def on_each_worker(self, function: Callable[..., Any], *arguments: object) -> dict[str, Any]:
-        """Each worker's result, or its exception, by address."""
+        """Calls a function once on every worker. Returns each result, or exception, by the worker's address."""
         return dict(self.client.run(function, *arguments, on_error="return"))
 
     def require_on_each_worker(self, function: Callable[..., Any], *arguments: object) -> None:
+        """Calls a function that checks the inputs on every worker, and names the first worker where it fails."""
         for address, answer in self.on_each_worker(function, *arguments).items():
             if isinstance(answer, BaseException):
                 raise LandsightError(
@@ -34,7 +37,7 @@ class Cluster(Workers):
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster | None]:
-    """None for an empty address. Otherwise the cluster, once every worker is known to run this Landsight."""
+    """Yields the cluster at an address, once every worker is known to run this Landsight, or None for no address."""
     if not address.strip():
         yield None
         return
@@ -56,7 +59,7 @@ def connect(address: str) -> Iterator[Cluster | None]:
         threads = client.nthreads()
         if not threads:
             raise LandsightError(f"The scheduler at {address} has no workers. Start some with 'dask worker {address}'.")
-        cluster = Cluster(client.get_executor(pure=False), sum(threads.values()), client)
+        cluster = Cluster(executor=client.get_executor(pure=False), slots=sum(threads.values()), client=client)
         _require_same_version(cluster)
         try:
             yield cluster
@@ -65,6 +68,7 @@ def connect(address: str) -> Iterator[Cluster | None]:
 
 
 def _require_same_version(cluster: Cluster) -> None:
+    """Refuses a cluster in which any worker lacks Landsight or has another version of it."""
     try:
         versions = cluster.on_each_worker(worker_version)
     except Exception as error:
@@ -77,11 +81,12 @@ def _require_same_version(cluster: Cluster) -> None:
 
 
 def worker_threads() -> int:
-    """Called on a worker."""
+    """The number of threads of the worker on which this is called."""
     from distributed import get_worker
 
     return int(get_worker().state.nthreads)
 
 
 def worker_version() -> str:
+    """Landsight's version on the worker on which this is called."""
     return version()

@@ -17,6 +17,9 @@ Result = TypeVar("Result")
 
 # Past this, the single thread that folds or writes the results is the limit, and more only costs memory.
 MAX_THREADS = 8
+# One task runs and one waits, so that no worker is idle and results cannot pile up in memory.
+_TASKS_PER_SLOT = 2
+_CANCEL_CHECK_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,14 @@ class Workers:
     """An executor that outlives the job, such as a cluster's. Functions and tasks must then be picklable."""
 
     executor: Executor
-    slots: int
+    slots: int  # how many tasks it runs at once
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of processor cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def run_tasks(
@@ -40,25 +46,42 @@ def run_tasks(
     count: int | None = None,
     threads: int | None = None,
 ) -> Iterator[tuple[Task, Result]]:
-    """Yields each task with its result, in order. `count` is for tasks that come from a generator."""
-    count = len(tasks) if isinstance(tasks, Sized) else count
-    slots = workers.slots if workers else threads or min(cores(), MAX_THREADS)
-    executor = workers.executor if workers else ThreadPoolExecutor(slots, "landsight")
+    """Calls a function on each task in parallel, and yields each task with its result, in the tasks' order.
+
+    The work runs on `workers` if they are given, and otherwise in `threads` threads (by default one for each core, up
+    to MAX_THREADS). Tasks that come from a generator need their `count` for progress to be reported.
+
+    >>> list(run_tasks(abs, [-2, 3]))
+    [(-2, 2), (3, 3)]
+    """
+    if isinstance(tasks, Sized):
+        count = len(tasks)
+    if workers:
+        slots = workers.slots
+        executor = workers.executor
+    else:
+        slots = threads or min(cores(), MAX_THREADS)
+        executor = ThreadPoolExecutor(slots, thread_name_prefix="landsight")
     waiting = iter(tasks)
     queue: deque[tuple[Task, Future[Result]]] = deque()
     finished = 0
     try:
         while True:
-            queue.extend((task, executor.submit(function, task)) for task in islice(waiting, 2 * slots - len(queue)))
+            for task in islice(waiting, _TASKS_PER_SLOT * slots - len(queue)):
+                queue.append((task, executor.submit(function, task)))
             if not queue:
                 return
+            # The task stays in the queue while it is awaited, so that it too is cancelled below.
             task, future = queue[0]
-            while not wait([future], 0.1).done:
+            while not wait([future], timeout=_CANCEL_CHECK_SECONDS).done:
                 progress.check()
             queue.popleft()
             yield task, future.result()
             finished += 1
-            progress.report(finished / count) if count else progress.check()
+            if count:
+                progress.report(finished / count)
+            else:
+                progress.check()
     finally:
         for _, future in queue:
             future.cancel()

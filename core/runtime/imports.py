@@ -14,10 +14,12 @@ TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors")
 
 
 def missing(package: str, cure: str = "with INSTALL ticked") -> LandsightError:
+    """The error for a package that is not installed. `cure` says how to run the check that installs it."""
     return LandsightError(f"The Python package {package} is not installed. {CHECK} {cure}.")
 
 
 def require(package: str, cure: str = "with INSTALL ticked") -> ModuleType:
+    """Imports a package, or raises an error that says whether it is absent or broken, and how to get it."""
     try:
         return importlib.import_module(package)
     except Exception as error:  # Compiled packages fail in many ways: DLLs, numpy versions, missing symbols.
@@ -30,5 +32,6 @@ def require(package: str, cure: str = "with INSTALL ticked") -> ModuleType:
 
 
 def require_training_packages() -> None:
+    """Raises an error unless everything that training needs can be imported."""
     for package in (*TRAINING_PACKAGES, *RUNTIME_PACKAGES):
         require(package, "with INSTALL and TRAINING ticked")
