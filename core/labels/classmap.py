@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,130 +10,192 @@ from pathlib import Path
 
 from ..errors import LandsightError
 from ..language import tr
-from ..legend import Entry, Legend, hex_colour
+from ..legend import Entry, Legend
 from ..progress import Progress
+from .colours import parse_colour
 from .tables import Row, folded, parse_number, read_tables
 
 Code = int | str
 
-# Why a pixel or point has no class. These lie below every class value.
-LOWEST_CLASS, HIGHEST_CLASS = -(2**31) + 8, 2**31 - 1
-NO_DATA, LEFT_OUT, UNMATCHED, CONFLICT = range(-(2**31), -(2**31) + 4)
+# Classes are held as int32. The lowest few values of that type say why a pixel or point has no class.
+_INT32_MIN = -(2**31)
+NO_DATA = _INT32_MIN  # the layer has no code here
+LEFT_OUT = _INT32_MIN + 1  # the class map leaves the code out on purpose
+UNMATCHED = _INT32_MIN + 2  # the class map does not know the code
+CONFLICT = _INT32_MIN + 3  # polygons of different classes overlap here
+LOWEST_CLASS = _INT32_MIN + 8
+HIGHEST_CLASS = 2**31 - 1
+
+# A layer with more distinct values than this is taken for an image, a measurement or an id.
 MAX_CODES = 2000
 
+_ALL_OTHER_CODES = "*"
 _HEADINGS = {"code": ("code",), "class": ("class",), "name": ("name",), "colour": ("colour", "color")}
-_COLOUR_NAMES = {
-    "black": "#000000", "white": "#ffffff", "red": "#ff0000", "green": "#008000", "blue": "#0000ff",
-    "yellow": "#ffff00", "orange": "#ffa500", "brown": "#a52a2a", "purple": "#800080", "pink": "#ffc0cb",
-    "grey": "#808080", "gray": "#808080", "cyan": "#00ffff", "darkgreen": "#006400", "lightgreen": "#90ee90",
-}  # fmt: skip
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)(?:[.,]0+)?")
+# 12.000 is twelve in some countries and twelve thousand in others.
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def as_code(value: object) -> Code | None:
-    """The matching rule: 1, 1.0, "1" and "01" are one code, and text ignores case and outer spaces."""
+    """Brings a stored value into the form in which codes are compared.
+
+    Numbers match however they are written, and text ignores case and outer spaces. NULL, NaN and empty text give
+    None. A fraction is refused.
+
+    >>> [as_code(value) for value in (1, 1.0, "1", "01", " Pine ", "", None)]
+    [1, 1, 1, 1, 'pine', None, None]
+    """
+    if value is None:
+        return None
     if isinstance(value, int):
-        return int(value)
+        return int(value)  # True becomes 1
     if isinstance(value, float):
-        if value != value:
+        if math.isnan(value):
             return None
-        if not value.is_integer():
-            raise LandsightError(
-                f"Classes must be whole numbers, but there is the value {value:.8g}. If this is an image or an index, "
-                "classify it first; if a class map was resampled, resample it again by nearest neighbour."
-            )
+        require_whole_number(value)
         return int(value)
-    text = "" if value is None else folded(str(value))
-    whole = re.fullmatch(r"([+-]?\d+)(?:[.,]0+)?", text)
-    return int(whole[1]) if whole else text or None
+    text = folded(str(value))
+    if whole_number := _WHOLE_NUMBER.fullmatch(text):
+        return int(whole_number[1])
+    return text or None
+
+
+def require_whole_number(value: float) -> None:
+    """Refuses a fraction, which cannot be a code. NaN passes, because it stands for no data."""
+    if not value.is_integer() and not math.isnan(value):
+        raise LandsightError(
+            f"Classes must be whole numbers, but there is the value {value:.8g}. If this is an image or an index, "
+            "classify it first; if a class map was resampled, resample it again by nearest neighbour."
+        )
 
 
 def in_order(codes: Iterable[Code]) -> list[Code]:
+    """The distinct codes, sorted, with numbers before text."""
     return sorted(set(codes), key=lambda code: (isinstance(code, str), code))
 
 
 def listed(codes: Iterable[Code], most: int = 25) -> str:
+    """Lists codes for a message. A long list is cut short and ends with its full length.
+
+    >>> listed(["pine", 20, 3]), listed(range(9), most=2), listed([])
+    ('3, 20, pine', '0, 1, … (9)', 'none')
+    """
     ordered = in_order(codes)
-    more = f", … ({len(ordered)})" if len(ordered) > most else ""
-    return ", ".join(str(code) for code in ordered[:most]) + more or "none"
+    text = ", ".join(str(code) for code in ordered[:most])
+    if len(ordered) > most:
+        text += f", … ({len(ordered)})"
+    return text or "none"
 
 
 def warn_of_unmatched(codes: list[Code], progress: Progress, layer: str = "reference") -> None:
+    """Tells the user which codes the class map does not know, if there are any."""
     if codes:
         progress.warn(f"These {layer} codes have no class and are left out: {listed(codes)}.")
 
 
 @dataclass(frozen=True)
 class ClassMap:
-    classes: dict[Code, int] = field(default_factory=dict)  # a class, or LEFT_OUT
-    others: int | None = None  # for codes not listed; None lets a number stand for itself
-    legend: Legend = field(default_factory=dict)
-    description: str = ""
+    """The rule that gives each code a class, or a reason for none. By default, every number is its own class.
+
+    >>> forest = ClassMap({311: 1, 321: 2, 331: LEFT_OUT}, others=3)
+    >>> forest.class_of(311), forest.class_of(154), forest.class_of(331) == LEFT_OUT
+    (1, 3, True)
+    >>> ClassMap().class_of(311)
+    311
+    """
+
+    classes: dict[Code, int] = field(default_factory=dict)  # for each listed code, a class or LEFT_OUT
+    others: int | None = None  # for codes that are not listed; None lets a number stand for itself
+    legend: Legend = field(default_factory=dict)  # the names and colours of the classes
+    description: str = ""  # a sentence for the log and the report, which says how the rule was chosen
 
     def class_of(self, code: Code | None) -> int:
+        """The code's class, or one of NO_DATA, LEFT_OUT and UNMATCHED."""
         if code is None:
             return NO_DATA
         if code in self.classes:
             return self.classes[code]
         if self.others is not None:
             return self.others
-        return code if isinstance(code, int) and LOWEST_CLASS <= code <= HIGHEST_CLASS else UNMATCHED
+        if isinstance(code, int) and LOWEST_CLASS <= code <= HIGHEST_CLASS:
+            return code
+        return UNMATCHED
 
     def classes_of(self, codes: Iterable[Code]) -> set[int]:
-        return {value for code in codes if (value := self.class_of(code)) >= LOWEST_CLASS}
+        """The classes that these codes give, without the reasons for none."""
+        return {value for value in map(self.class_of, codes) if value >= LOWEST_CLASS}
 
     def codes_giving(self, reason: int, codes: Iterable[Code]) -> list[Code]:
+        """Those of the codes that have no class for this reason, such as UNMATCHED."""
         return [code for code in codes if self.class_of(code) == reason]
 
 
 def read_class_map(path: str | Path) -> ClassMap:
+    """Reads a table with the columns code and class, and optionally name and colour.
+
+    An empty class leaves the code out, and the code * stands for all other codes. Rows above the headings are skipped.
+    """
     name = Path(path).name
     for rows in read_tables(path):
         for index, row in enumerate(rows):
             headings = [folded(cell) for cell in row.cells]
             if "code" in headings and "class" in headings:
-                return _parse(name, headings, [r for r in rows[index + 1 :] if r.cells != row.cells])
+                # A long table may repeat its headings.
+                body = [later for later in rows[index + 1 :] if later.cells != row.cells]
+                return _parse_rows(name, _find_columns(name, headings), body)
     raise LandsightError(
         f"The class map {name} has no row with the headings 'code' and 'class'. "
         "Give it the columns code, class and, if you like, name and colour."
     )
 
 
-def _parse(name: str, headings: list[str], rows: list[Row]) -> ClassMap:
-    columns: dict[str, int] = {}
+def _find_columns(name: str, headings: list[str]) -> dict[str, int]:
+    """The position of each of the columns code, class, name and colour that the table has."""
+    columns = {}
     for role, spellings in _HEADINGS.items():
         found = [index for index, heading in enumerate(headings) if heading in spellings]
         if len(found) > 1:
             raise LandsightError(f"The class map {name} has two columns headed '{role}'. Remove one.")
         if found:
             columns[role] = found[0]
+    return columns
+
+
+def _parse_rows(name: str, columns: dict[str, int], rows: list[Row]) -> ClassMap:
+    """Builds the class map from the rows below the headings of the file called `name`."""
     classes: dict[Code, int] = {}
     legend: Legend = {}
     for row in rows:
         where = f"{name}, line {row.line}"
-        if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", typed := row.cell(columns["code"])):
-            raise LandsightError(
-                f"{where}: the code '{typed}' could be thousands or decimals. Write it in digits alone."
-            )
-        code = as_code(typed)
-        value = _class_value(row.cell(columns["class"]), where)
+        code = _code_in_cell(row.cell(columns["code"]), where)
+        value = _class_in_cell(row.cell(columns["class"]), where)
         if code is None:
             if value == LEFT_OUT:
                 continue
             raise LandsightError(f"{where}: class {value} has no code. Give one, or * for all other codes.")
-        if classes.setdefault(code, value) != value:
+        if code in classes and classes[code] != value:
             raise LandsightError(f"{where}: the code {code} is given two different classes. Keep one row.")
+        classes[code] = value
         if value != LEFT_OUT:
-            earlier = legend.get(value, Entry(value, "", ""))
-            label = " ".join(row.cell(columns.get("name")).split())
-            colour = _colour(row.cell(columns.get("colour")), where)
-            legend[value] = Entry(value, earlier.name or label, earlier.colour or colour)
+            class_name = " ".join(row.cell(columns.get("name")).split())
+            colour = _colour_in_cell(row.cell(columns.get("colour")), where)
+            # Where several codes share a class, the first name and the first colour count.
+            earlier = legend.get(value, Entry(value, name="", colour=""))
+            legend[value] = Entry(value, name=earlier.name or class_name, colour=earlier.colour or colour)
     if not legend:
         raise LandsightError(f"The class map {name} gives no code a class. Fill in its 'class' column.")
-    others = classes.pop("*", UNMATCHED)
-    return ClassMap(classes, others, legend, tr("Codes were recoded by the class map {name}.", name=name))
+    others = classes.pop(_ALL_OTHER_CODES, UNMATCHED)
+    description = tr("Codes were recoded by the class map {name}.", name=name)
+    return ClassMap(classes, others=others, legend=legend, description=description)
 
 
-def _class_value(text: str, where: str) -> int:
+def _code_in_cell(text: str, where: str) -> Code | None:
+    if _THOUSANDS_OR_DECIMALS.fullmatch(text):
+        raise LandsightError(f"{where}: the code '{text}' could be thousands or decimals. Write it in digits alone.")
+    return as_code(text)
+
+
+def _class_in_cell(text: str, where: str) -> int:
     if not text:
         return LEFT_OUT
     number = parse_number(text)
@@ -144,15 +207,11 @@ def _class_value(text: str, where: str) -> int:
     return int(number)
 
 
-def _colour(text: str, where: str) -> str:
+def _colour_in_cell(text: str, where: str) -> str:
     text = folded(text)
     if not text:
         return ""
-    if digits := re.fullmatch(r"#?([0-9a-f]{6})|#([0-9a-f]{3})", text):
-        return "#" + (digits[1] or "".join(2 * digit for digit in digits[2]))
-    channels = re.fullmatch(r"(?:rgb)?\(?(\d+)[ ,;]+(\d+)[ ,;]+(\d+)\)?", text)
-    if channels and max(map(int, channels.groups())) < 256:
-        return hex_colour(map(int, channels.groups()))
-    if (word := text.replace(" ", "")) in _COLOUR_NAMES:
-        return _COLOUR_NAMES[word]
-    raise LandsightError(f"{where}: '{text}' is not a colour. Write it as #33a02c or as 51 160 44.")
+    colour = parse_colour(text)
+    if colour is None:
+        raise LandsightError(f"{where}: '{text}' is not a colour. Write it as #33a02c or as 51 160 44.")
+    return colour

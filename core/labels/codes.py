@@ -55,7 +55,7 @@ def codes_in_field(layer: Features, field: str, codes: Iterable[Code | None]) ->
     """Describes the codes that were read from a field: which occur, and whether they are EGIS codes."""
     values = frozenset(code for code in codes if code is not None)
     require_few_codes(layer, field, values)
-    return Codes(values, {}, egis.level_of_field(values, layer.field_names))
+    return Codes(values, legend={}, egis_level=egis.level_of_field(values, layer.field_names))
 
 
 def field_notes(layer: Features, fields: Sequence[str], uncoded: int) -> list[str]:

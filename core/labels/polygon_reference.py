@@ -1,4 +1,4 @@
-"""Polygons with class codes laid over a grid."""
+"""A reference of polygons with codes, aligned with a raster's grid."""
 
 from __future__ import annotations
 
@@ -25,82 +25,111 @@ from .window_labels import NoOverlap, Recoded, WindowLabels
 
 @dataclass(frozen=True)
 class PolygonReference:
-    """Polygons in the pixels of a grid. Pixels that two different classes claim get neither."""
+    """Polygons in the pixels of a grid. A pixel that two different classes claim gets neither."""
 
     outlines: Outlines
-    code_index: np.ndarray  # of each feature, into code_list
-    code_list: list[Code | None]
-    field_names: list[str]
+    code_index: np.ndarray  # for each feature, the position of its code in code_list
+    code_list: list[Code | None]  # the distinct codes; None stands for features without one
+    field_names: list[str]  # all the layer's fields, by which an EGIS sheet is recognised
     grid: Grid
-    area: Window
-    notes: tuple[str, ...] = ()
+    area: Window  # the part of the grid that the polygons may cover
+    notes: tuple[str, ...] = ()  # sentences for the log and the report
 
     def codes(self, progress: Progress = SILENT, sample_only: bool = False) -> Codes:
-        return self.with_values(set())
+        """The codes of the polygons on the grid. They are in memory, so the arguments, a raster's, have no effect."""
+        return self._codes
 
     def with_values(self, values: set[Code]) -> Codes:
+        """The same as `codes`. Unlike a raster, polygons know their codes without a pass that collects `values`."""
         return self._codes
 
     @cached_property
     def _codes(self) -> Codes:
-        present = np.unique(self.code_index[self.outlines.owners[self.area.meets(self.outlines.boxes)]])
-        values = frozenset(code for index in present if (code := self.code_list[index]) is not None)
-        return Codes(values, {}, egis.level_of_field(values, self.field_names))
+        features_on_grid = self.outlines.owners[self.area.meets(self.outlines.boxes)]
+        present = [self.code_list[index] for index in np.unique(self.code_index[features_on_grid])]
+        values = frozenset(code for code in present if code is not None)
+        return Codes(values, legend={}, egis_level=egis.level_of_field(values, self.field_names))
 
     def labels_in(self, windows: Sequence[Window], class_map: ClassMap) -> Iterator[WindowLabels]:
-        classes, index = np.unique([NO_DATA, *map(class_map.class_of, self.code_list)], return_inverse=True)
+        """The labels of each window, each holding only the polygons that are near it."""
+        # Polygons are painted by class, not by code, so that overlapping codes of one class are no conflict.
+        # NO_DATA is the lowest value, so it takes place 0 in the table, which is what unpainted pixels hold.
+        classes, places = np.unique([NO_DATA, *map(class_map.class_of, self.code_list)], return_inverse=True)
         table = np.array([*classes, CONFLICT], np.int32)
-        values = index[1:][self.code_index]
+        place_of_code = places[1:]
+        place_of_feature = place_of_code[self.code_index]
         for window, near in zip(windows, self.outlines.by_window(windows), strict=True):
             features, owners = np.unique(near.owners, return_inverse=True)
-            yield _PolygonLabels(near.owned_by(owners), values[features], table, window)
+            yield _PolygonLabels(near.owned_by(owners), place_of_feature[features], table, window)
 
 
 @dataclass(frozen=True)
 class _PolygonLabels:
+    """The `WindowLabels` of polygons. The values of its cells are places in `table`."""
+
     outlines: Outlines
-    values: np.ndarray  # of each owner, into table
+    places: np.ndarray  # for each owner of the outlines, its place in the table
     table: np.ndarray  # NO_DATA, the classes, CONFLICT
     window: Window
 
     def cells(self) -> Cells:
         spans = self.outlines.spans(self.window)
-        values = self.values[spans.owners]
-        coded = values > 0
-        spans = replace(spans, starts=spans.starts[coded], ends=spans.ends[coded])
-        return Cells(paint(spans, values[coded], self.window, len(self.table) - 1), None)
+        places = self.places[spans.owners]
+        has_code = places > 0
+        spans = replace(spans, starts=spans.starts[has_code], ends=spans.ends[has_code])
+        conflict_place = len(self.table) - 1
+        return Cells(paint(spans, places[has_code], self.window, conflict_place), valid=None)
 
     def recode(self, values: np.ndarray) -> Recoded:
-        return Recoded(self.table, values, set())
+        return Recoded(self.table, index=values, codes=set())
 
 
 def align_polygons(source: Features, target: Raster, code_field: str | None, progress: Progress) -> PolygonReference:
-    require_comparable(source.crs, source.name, target.grid.crs, target.name)
+    """Reads the polygons near `target`, repairs them, and brings them into the pixels of its grid.
+
+    An empty `code_field` is found by its name. With None, every polygon has the code 1.
+    """
+    grid = target.grid
+    require_comparable(source.crs, source.name, grid.crs, target.name)
     if source.kind != "polygon":
         raise LandsightError(f"{source.name} holds {source.kind} features. Give polygons or a raster here.")
     fields = [] if code_field is None else [find_code_field(source, code_field)]
-    numbers: dict[Code | None, int] = {}
-    indices: list[int] = []
-    parts, repairs = [Outlines.of(np.empty(0, object), target.grid)], Repairs()
-    for batch in source.batches(fields, target.grid.crs, target.grid.bounds(), progress):
-        parts.append(Outlines.of(clean_polygons(batch.geometries, repairs), target.grid, len(indices)))
+
+    index_of_code: dict[Code | None, int] = {}
+    code_index: list[int] = []
+    repairs = Repairs()
+    parts = [Outlines.of(np.empty(0, object), grid)]  # so that there is something to join if no batch comes
+    for batch in source.batches(fields, grid.crs, grid.bounds(), progress):
+        polygons = clean_polygons(batch.geometries, repairs)
+        parts.append(Outlines.of(polygons, grid, first_owner=len(code_index)))
         values = batch.columns[0] if fields else [1] * len(batch.geometries)
-        indices += [numbers.setdefault(code, len(numbers)) for code in as_codes(values)]
-        require_few_codes(source, "".join(fields), numbers)
+        code_index += [index_of_code.setdefault(code, len(index_of_code)) for code in as_codes(values)]
+        if fields:
+            require_few_codes(source, fields[0], index_of_code)
     outlines = Outlines.joined(parts)
-    boxes = outlines.boxes[target.grid.whole.meets(outlines.boxes)]
-    if not len(boxes):
-        bounds = source.bounds and transform_bounds(source.bounds, source.crs, target.grid.crs)
+
+    area = _area_covered(outlines, grid)
+    if area is None:
+        bounds = transform_bounds(source.bounds, source.crs, grid.crs) if source.bounds else None
         raise NoOverlap(source.name, bounds, target)
-    (left, top), (right, bottom) = np.floor(boxes[:, :2].min(0)), np.ceil(boxes[:, 2:].max(0))
-    area = Window(int(top), int(left), int(bottom - top), int(right - left)).intersection(target.grid.whole)
-    notes = field_notes(source, fields, sum(index == numbers.get(None) for index in indices)) + repairs.notes()
+    uncoded = code_index.count(index_of_code[None]) if None in index_of_code else 0
     return PolygonReference(
-        outlines,
-        np.array(indices),
-        list(numbers),
-        source.field_names,
-        target.grid,
-        area or target.grid.whole,
-        (*notes,),
+        outlines=outlines,
+        code_index=np.array(code_index),
+        code_list=list(index_of_code),
+        field_names=source.field_names,
+        grid=grid,
+        area=area,
+        notes=(*field_notes(source, fields, uncoded), *repairs.notes()),
     )
+
+
+def _area_covered(outlines: Outlines, grid: Grid) -> Window | None:
+    """The window round all the outlines that meet the grid, or None if none does."""
+    boxes = outlines.boxes[grid.whole.meets(outlines.boxes)]
+    if not len(boxes):
+        return None
+    left, top = np.floor(boxes[:, :2].min(axis=0))
+    right, bottom = np.ceil(boxes[:, 2:].max(axis=0))
+    around = Window(top=int(top), left=int(left), height=int(bottom - top), width=int(right - left))
+    return around.intersection(grid.whole) or grid.whole

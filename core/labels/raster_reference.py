@@ -1,4 +1,4 @@
-"""A class raster laid over another grid."""
+"""A reference that is a class raster, aligned with another raster's grid."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ from .classmap import MAX_CODES, ClassMap, Code, as_code
 from .matching import Codes
 from .window_labels import NoOverlap, Recoded, WindowLabels, distinct, too_many_values
 
+# A sample of the codes comes from this many square windows, with this many pixels a side.
 _SAMPLE_WINDOWS = 24
+_SAMPLE_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -30,95 +32,153 @@ class RasterReference:
 
     raster: Raster
     grid: Grid
-    area: Window  # the part of the grid that it may cover
-    offset: tuple[int, int] | None  # when the two grids share their pixels
-    code_factor: int = 1
-    notes: tuple[str, ...] = ()
+    area: Window  # the part of the grid that the raster may cover
+    offset: tuple[int, int] | None  # rows and columns from the grid to the raster, if they share their pixels
+    code_factor: int = 1  # a stored value times this is its code: 100 for a level-1 EGIS sheet
+    notes: tuple[str, ...] = ()  # sentences for the log and the report
 
     def codes(self, progress: Progress = SILENT, sample_only: bool = False) -> Codes:
-        """With `glance`, from a few windows only: enough to plan a pass that then sees them all."""
-        windows = list(islice(spread(self.area, 256), _SAMPLE_WINDOWS)) if sample_only else self._windows()
+        """Reads the raster to find which codes occur on the grid.
+
+        With `sample_only`, it reads a few windows: enough to plan a pass that then sees them all.
+        """
+        windows = self._sample_windows() if sample_only else self._all_windows()
+        labels = self.labels_in(windows, ClassMap())
         found: set[Code] = set()
-        for _, codes in run_tasks(_codes_in, self.labels_in(windows, ClassMap()), progress, count=len(windows)):
+        for _, codes in run_tasks(_codes_in, labels, progress, count=len(windows)):
             found |= codes
             if len(found) > MAX_CODES:
                 raise too_many_values(self.raster.name, MAX_CODES)
         return self.with_values(found)
 
-    def _windows(self) -> list[Window]:
-        return split(self.area, *window_shape(self.raster.block if self.offset else (TILE, TILE), self.grid.width))
+    def require_codes(self, progress: Progress = SILENT) -> None:
+        """Reads the raster, and refuses it if it holds fractions or too many values to be classes."""
+        self.codes(progress)
 
     def with_values(self, values: set[Code]) -> Codes:
-        # Only level 2 is told by its codes alone: CORINE uses level 3's numbers.
-        level_two = bool(values & {310, 320, 330}) and egis.level_of_all(values) == 2
-        level = 1 if egis.is_level_one_palette(self.raster.legend) else 2 if level_two else None
-        return Codes(frozenset(values), self.raster.legend if self.code_factor == 1 else {}, level, self.raster.is_ours)
+        """Describes the codes that a pass over the raster has found."""
+        return Codes(
+            frozenset(values),
+            # The raster's legend is by stored value, so it does not fit codes that were multiplied.
+            legend=self.raster.legend if self.code_factor == 1 else {},
+            egis_level=egis.level_of_raster(values, self.raster.legend),
+            is_ours=self.raster.is_ours,
+        )
 
     def labels_in(self, windows: Sequence[Window], class_map: ClassMap) -> Iterator[WindowLabels]:
+        """The labels of each window. No pixel is read until their cells are asked for."""
         for window in windows:
-            needed = self.offset is None and window.intersection(self.area)
-            yield _RasterLabels(
-                self, window, class_map, lattice_of(window, self.grid, self.raster.grid) if needed else None
-            )
+            lattice = None
+            if self.offset is None and window.intersection(self.area):
+                lattice = lattice_of(window, self.grid, self.raster.grid)
+            yield _RasterLabels(self, window, class_map, lattice)
+
+    def _sample_windows(self) -> list[Window]:
+        return list(islice(spread(self.area, _SAMPLE_SIDE), _SAMPLE_WINDOWS))
+
+    def _all_windows(self) -> list[Window]:
+        """Windows that cover the area, shaped to suit the file's blocks if the two grids share their pixels."""
+        block = (TILE, TILE) if self.offset is None else self.raster.block
+        height, width = window_shape(block, self.grid.width)
+        return split(self.area, height, width)
 
 
-def _codes_in(piece: WindowLabels) -> set[Code]:
-    cells = piece.cells()
+def _codes_in(labels: WindowLabels) -> set[Code]:
+    """The codes that occur in one window."""
+    cells = labels.cells()
     values = cells.values.ravel() if cells.valid is None else cells.values[cells.valid]
-    # The first of each run is enough, and far fewer.
-    return piece.recode(np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])).codes
+    # The first value of each run of equal values is enough, and these are far fewer.
+    starts_a_run = values[1:] != values[:-1]
+    return labels.recode(np.concatenate([values[:1], values[1:][starts_a_run]])).codes
 
 
 @dataclass(frozen=True)
 class _RasterLabels:
+    """The `WindowLabels` of a raster. The values of its cells are those that the file stores."""
+
     reference: RasterReference
     window: Window
     class_map: ClassMap
-    lattice: np.ndarray | None  # where the two grids do not share their pixels
+    lattice: np.ndarray | None  # where the window lies in the raster, if the two grids do not share their pixels
 
     def cells(self) -> Cells:
-        raster, window, offset = self.reference.raster, self.window, self.reference.offset
+        raster = self.reference.raster
         if self.lattice is not None:
-            return look_up(raster, self.lattice, window)
-        wanted = replace(window, top=window.top + offset[0], left=window.left + offset[1]) if offset else window
-        inside = wanted.intersection(raster.grid.whole) if offset else None
-        if inside == wanted:
-            cells = raster.read(wanted)
-            return Cells(cells.values[0], cells.valid)
-        values, valid = np.zeros(window.shape, raster.dtype([1])), np.zeros(window.shape, bool)
-        if inside is not None:
-            cells = raster.read(inside)
-            values[inside.within(wanted)] = cells.values[0]
-            valid[inside.within(wanted)] = True if cells.valid is None else cells.valid
-        return Cells(values, valid)
+            return look_up(raster, self.lattice, self.window)
+        if self.reference.offset is None:  # the window lies outside the reference's area
+            return Cells(*_no_data(raster, self.window))
+        rows, columns = self.reference.offset
+        return _read_padded(raster, replace(self.window, top=self.window.top + rows, left=self.window.left + columns))
 
     def recode(self, values: np.ndarray) -> Recoded:
         found, index = distinct(values, self.reference.raster.name)
-        factor = self.reference.code_factor
-        # A level-1 sheet's 0 is its empty margin, not a code.
-        codes = [as_code(value * factor) if value or factor == 1 else None for value in found.tolist()]
+        codes = [self._code_of(value) for value in found.tolist()]
         classes = np.array([self.class_map.class_of(code) for code in codes], np.int32)
-        return Recoded(classes, index, {code for code in codes if code is not None})
+        return Recoded(classes, index=index, codes={code for code in codes if code is not None})
+
+    def _code_of(self, value: float) -> Code | None:
+        factor = self.reference.code_factor
+        if value == 0 and factor != 1:  # a level-1 sheet's 0 is its empty margin
+            return None
+        return as_code(value * factor)
+
+
+def _no_data(raster: Raster, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the mask of a window in which no pixel is valid."""
+    return np.zeros(window.shape, raster.dtype([1])), np.zeros(window.shape, bool)
+
+
+def _read_padded(raster: Raster, window: Window) -> Cells:
+    """Reads the first band in a window that may reach beyond the raster. Pixels out there are not valid."""
+    inside = window.intersection(raster.grid.whole)
+    if inside == window:
+        cells = raster.read(window)
+        return Cells(cells.values[0], cells.valid)
+    values, valid = _no_data(raster, window)
+    if inside is not None:
+        cells = raster.read(inside)
+        values[inside.within(window)] = cells.values[0]
+        valid[inside.within(window)] = True if cells.valid is None else cells.valid
+    return Cells(values, valid)
 
 
 def align_raster(source: Raster, target: Raster, as_codes: bool = True) -> RasterReference:
-    """With `as_codes`, a level-1 EGIS sheet gives 100 to 700 rather than its stored 1 to 7."""
+    """Finds how a class raster lies on the grid of `target`, in any CRS and at any pixel size.
+
+    With `as_codes`, a level-1 EGIS sheet gives 100 to 700 rather than its stored 1 to 7.
+    """
     data_bands = [band for band in source.bands if band.interpretation != "alpha"]
     if len(data_bands) > 1:
         raise LandsightError(
             f"{source.name} has {len(data_bands)} bands, so it looks like an image. Give a class raster, with one band."
         )
-    grid, factor = target.grid, 100 if as_codes and egis.is_level_one_palette(source.legend) else 1
-    if replace(source.grid, crs="") == replace(grid, crs="") and not (source.grid.crs and grid.crs):
-        return RasterReference(source, grid, grid.whole, (0, 0), factor)
+    grid = target.grid
+    factor = egis.LEVEL_ONE_FACTOR if as_codes and egis.is_level_one_palette(source.legend) else 1
+
+    # A raster without a CRS can still be compared with one that has the very same pixels.
+    same_pixels = replace(source.grid, crs="") == replace(grid, crs="")
+    lacks_crs = not source.grid.crs or not grid.crs
+    if same_pixels and lacks_crs:
+        return RasterReference(source, grid, area=grid.whole, offset=(0, 0), code_factor=factor)
+
     require_comparable(source.grid.crs, source.name, grid.crs, target.name)
-    bounds = transform_bounds(source.grid.bounds(), source.grid.crs, grid.crs)
-    # Judged from the target's side too: a worldwide raster has no sound outline in a local CRS.
-    seen = transform_bounds(grid.bounds(), grid.crs, source.grid.crs)
-    shared = seen and shapely.intersection(shapely.box(*seen), shapely.box(*source.grid.bounds()))
-    overlap = transform_bounds(shared.bounds, source.grid.crs, grid.crs) if shared and shared.area else None
-    area = overlap and grid.covering(overlap)
-    if not area:
-        raise NoOverlap(source.name, bounds, target)
+    area = _area_covered(source.grid, grid)
+    if area is None:
+        raise NoOverlap(source.name, transform_bounds(source.grid.bounds(), source.grid.crs, grid.crs), target)
     offset = grid.offset_in(source.grid) if same_crs(source.grid.crs, grid.crs) else None
-    return RasterReference(source, grid, area, offset, factor)
+    return RasterReference(source, grid, area=area, offset=offset, code_factor=factor)
+
+
+def _area_covered(source: Grid, target: Grid) -> Window | None:
+    """The part of the target that the source may cover, or None if they do not overlap.
+
+    The overlap is found in the source's CRS, because a worldwide raster has no sound outline in a local one.
+    """
+    target_bounds = transform_bounds(target.bounds(), target.crs, source.crs)
+    if target_bounds is None:
+        return None
+    shared = shapely.intersection(shapely.box(*target_bounds), shapely.box(*source.bounds()))
+    if not shared.area:
+        return None
+    overlap = transform_bounds(shared.bounds, source.crs, target.crs)
+    return None if overlap is None else target.covering(overlap)

@@ -10,7 +10,7 @@ from osgeo import gdal, ogr
 
 from ..errors import LandsightError
 from ..geo.features import Batch, Features
-from ..geo.grid import Bounds
+from ..geo.grid import Bounds, Window
 from ..geo.ground import transform_bounds
 from ..geo.session import gdal_errors, open_raster
 from ..progress import SILENT, Progress
@@ -18,18 +18,27 @@ from ..rasters.raster import Raster
 from ..rasters.vectors import read_batches, reprojected
 from .raster_reference import align_raster
 
-MAX_REGIONS = 2_000_000
+MAX_REGIONS = 2_000_000  # all regions are held in memory while they are traced
+REGION_FIELD = "class"
+_GDAL_3_11 = 3110000  # from this version on, the driver Memory is part of MEM
 
 
 class Regions(Features):
-    """The 4-connected regions of a class raster, with their value in the field 'class'."""
+    """The 4-connected regions of a class raster, as features with their value in the field 'class'.
+
+    With `as_codes`, a level-1 EGIS sheet gives 100 to 700 rather than its stored 1 to 7.
+    """
 
     kind = "polygon"
 
     def __init__(self, raster: Raster, as_codes: bool = True) -> None:
         self.aligned = align_raster(raster, raster, as_codes)
-        self.name, self.crs, self.bounds = raster.name, raster.grid.crs, raster.grid.bounds()
-        self.field_names, self.count, self.files = ["class"], 0, raster.files
+        self.name = raster.name
+        self.crs = raster.grid.crs
+        self.bounds = raster.grid.bounds()
+        self.field_names = [REGION_FIELD]
+        self.count = 0  # not known before the regions are traced
+        self.files = raster.files
 
     def batches(
         self,
@@ -39,48 +48,75 @@ class Regions(Features):
         progress: Progress = SILENT,
         geometry: bool = True,
     ) -> Iterator[Batch]:
-        raster, grid = self.aligned.raster, self.aligned.grid
-        area = grid.whole
-        if near and (rectangle := transform_bounds(near, crs or self.crs, self.crs)):
-            if (covering := grid.covering(rectangle)) is None:
-                return
-            area = covering
+        """Traces the regions and gives them in `crs`. With `near`, only that rectangle of the raster is traced."""
+        area = self._area_near(near, crs or self.crs)
+        if area is None:
+            return
+        raster = self.aligned.raster
         source = open_raster(raster.path)
-        self.aligned.codes(progress.quiet())  # refuses images and fractions
+        self.aligned.require_codes(progress.quiet())
         with gdal_errors(f"trace the regions of {raster.path}"):
-            options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
-            mask = ["-mask", "mask,1"] if raster.bands[0].nodata is None else []
-            # In pixel coordinates: the grid then places the corners, rotated or not.
-            view = gdal.Translate("", source, options=options + mask)
-            view.SetGeoTransform((area.left, 1, 0, area.top, 0, 1))
-            store = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory").Create(
-                "", 0, 0, 0, 0
-            )
+            view = self._view_in_pixels(source, area)
+            store = _memory_dataset()  # the layer lives only as long as this does
             layer = store.CreateLayer(self.name, geom_type=ogr.wkbPolygon)
-            layer.CreateField(ogr.FieldDefn("class", ogr.OFTInteger64))
-            band = view.GetRasterBand(1)
-            try:
-                gdal.Polygonize(
-                    band,
-                    band.GetMaskBand(),
-                    layer,
-                    0,
-                    callback=lambda *_: not progress.is_cancelled() and layer.GetFeatureCount() <= MAX_REGIONS,
-                )
-            finally:
-                progress.check()
-                if layer.GetFeatureCount() > MAX_REGIONS:
-                    raise LandsightError(
-                        f"{self.name} has more than {MAX_REGIONS:,} regions, which is the limit. Clip it, or remove "
-                        "specks with GDAL's Sieve first."
-                    )
-            layer.ResetReading()
-        for batch in read_batches(layer, ["class"], progress):
+            layer.CreateField(ogr.FieldDefn(REGION_FIELD, ogr.OFTInteger64))
+            self._trace(view.GetRasterBand(1), layer, progress)
+        for batch in read_batches(layer, [REGION_FIELD], progress):
             values = np.array(batch.columns[0])
-            kept = (values != 0) | (self.aligned.code_factor == 1)
-            for low, high in raster.bands[0].hidden:
-                kept &= (values < low) | (values > high)
-            shapes = shapely.transform(batch.geometries[kept], lambda points: np.column_stack(grid.to_world(*points.T)))
-            yield Batch(
-                reprojected(shapes, self.crs, crs), [(values[kept] * self.aligned.code_factor).tolist()] * len(fields)
-            )
+            kept = self._is_data(values)
+            polygons = shapely.transform(batch.geometries[kept], self._to_world)
+            codes = (values[kept] * self.aligned.code_factor).tolist()
+            yield Batch(reprojected(polygons, self.crs, crs), columns=[codes for _ in fields])
+
+    def _area_near(self, near: Bounds | None, crs: str) -> Window | None:
+        """The pixels under a rectangle in `crs`. They are all the pixels if there is no rectangle to go by."""
+        grid = self.aligned.grid
+        rectangle = transform_bounds(near, crs, self.crs) if near else None
+        return grid.covering(rectangle) if rectangle else grid.whole
+
+    def _view_in_pixels(self, source: gdal.Dataset, area: Window) -> gdal.Dataset:
+        """An area of the first band, in pixel coordinates. The grid then places the corners, rotated or not."""
+        options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
+        if self.aligned.raster.bands[0].nodata is None:
+            options += ["-mask", "mask,1"]
+        view = gdal.Translate("", source, options=options)
+        view.SetGeoTransform((area.left, 1, 0, area.top, 0, 1))
+        return view
+
+    def _trace(self, band: gdal.Band, layer: ogr.Layer, progress: Progress) -> None:
+        """Fills the layer with the band's regions, ready for reading."""
+
+        def may_go_on(*_: object) -> bool:
+            return not progress.is_cancelled() and layer.GetFeatureCount() <= MAX_REGIONS
+
+        value_field = 0
+        try:
+            gdal.Polygonize(band, band.GetMaskBand(), layer, value_field, callback=may_go_on)
+        finally:
+            # When the callback stops GDAL, its error does not say why. These errors take its place.
+            progress.check()
+            if layer.GetFeatureCount() > MAX_REGIONS:
+                raise LandsightError(
+                    f"{self.name} has more than {MAX_REGIONS:,} regions, which is the limit. Clip it, or remove "
+                    "specks with GDAL's Sieve first."
+                )
+        layer.ResetReading()
+
+    def _is_data(self, values: np.ndarray) -> np.ndarray:
+        """Which regions to keep: not those in a range that the user hid, nor the empty margin of a level-1 sheet."""
+        is_data = np.ones(len(values), bool)
+        if self.aligned.code_factor != 1:
+            is_data &= values != 0
+        for low, high in self.aligned.raster.bands[0].hidden:
+            is_data &= (values < low) | (values > high)
+        return is_data
+
+    def _to_world(self, points: np.ndarray) -> np.ndarray:
+        """Turns (n, 2) columns and rows into (n, 2) map coordinates."""
+        return np.column_stack(self.aligned.grid.to_world(*points.T))
+
+
+def _memory_dataset() -> gdal.Dataset:
+    """An empty dataset in memory, with no pixels, that can hold vector layers."""
+    driver = "MEM" if int(gdal.VersionInfo()) >= _GDAL_3_11 else "Memory"
+    return gdal.GetDriverByName(driver).Create("", 0, 0, 0, gdal.GDT_Unknown)

@@ -10,65 +10,90 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Bounds, extent_text
 from ..rasters.raster import Cells, Raster
-from .classmap import MAX_CODES, NO_DATA, Code, as_code
+from .classmap import MAX_CODES, NO_DATA, Code, require_whole_number
+
+
+@dataclass(frozen=True)
+class Recoded:
+    """The classes of an array of values, as a short table and an index into it.
+
+    A caller that only counts can count the index, and never needs the class of each pixel.
+    """
+
+    table: np.ndarray  # int32 classes, or reasons for none; a class may stand several times
+    index: np.ndarray  # for each value, its place in the table
+    codes: set[Code]  # the codes that the values show to be there; empty for polygons, whose codes are known already
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The class of each value, or the reason for none."""
+        return self.table.take(self.index)
+
+
+class WindowLabels(Protocol):
+    """A reference on one window. It is picklable, and does its reading wherever it is sent.
+
+    Reading and recoding are two steps, so that a caller can first thin the values out, say to one for each run.
+    """
+
+    def cells(self) -> Cells:
+        """Reads the window's (rows, columns) values. Only `recode` knows what they mean."""
+
+    def recode(self, values: np.ndarray) -> Recoded:
+        """Finds the classes of values that come from valid cells. The array may have any shape."""
+
+
+def classes_of(labels: WindowLabels) -> np.ndarray:
+    """Reads a window as (rows, columns) int32: the class of each pixel, or the reason for none."""
+    return recode(labels, labels.cells()).classes
+
+
+def recode(labels: WindowLabels, cells: Cells) -> Recoded:
+    """Finds the classes of a window's cells, or of any selection of them. Cells that are not valid get NO_DATA."""
+    if cells.valid is None:
+        return labels.recode(cells.values)
+    known = labels.recode(cells.values[cells.valid])
+    table = np.append(known.table, np.int32(NO_DATA))
+    index = np.full(cells.values.shape, len(table) - 1, np.intp)
+    index[cells.valid] = known.index
+    return Recoded(table, index, known.codes)
 
 
 def distinct(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct values, and each value's index among them."""
+    """The sorted distinct values, and each value's index among them. Too many are refused, naming the layer `name`.
+
+    >>> found, index = distinct(np.array([42, 7, 42], np.uint8), "cover.tif")
+    >>> found.tolist(), index.tolist()
+    ([7, 42], [1, 0, 1])
+    """
     if values.dtype.kind == "u" and values.dtype.itemsize <= 2:
-        seen = np.bincount(values.ravel()) > 0
-        found, index = np.flatnonzero(seen), (np.cumsum(seen) - 1).take(values)
+        # With at most 65,536 possible values, counting them is faster than sorting.
+        occurs = np.bincount(values.ravel()) > 0
+        found = np.flatnonzero(occurs)
+        index = (np.cumsum(occurs) - 1).take(values)
     else:
         found = np.unique(values)
         index = np.searchsorted(found, values)
     if len(found) > MAX_CODES:
-        as_code(found[len(found) // 2].item())
+        # If the values are fractions, saying so helps the user more than saying that they are many.
+        typical = found[len(found) // 2].item()
+        if isinstance(typical, float):
+            require_whole_number(typical)
         raise too_many_values(name, MAX_CODES)
     return found, index
 
 
 def too_many_values(name: str, limit: int) -> LandsightError:
+    """The error for a layer or field with too many distinct values to be classes."""
     return LandsightError(
         f"{name} has more than {limit:,} different values, which is the limit. It looks like an image, "
         "a measurement or an id, not like classes: classify it first, or choose another layer or field."
     )
 
 
-@dataclass(frozen=True)
-class Recoded:
-    table: np.ndarray  # classes, or reasons for none; a class may stand several times
-    index: np.ndarray  # into the table, for each value
-    codes: set[Code]  # the codes that the values show to be there
-
-    @property
-    def classes(self) -> np.ndarray:
-        return self.table.take(self.index)
-
-
-class WindowLabels(Protocol):
-    """A reference on one window. It is picklable, and does its reading wherever it is sent."""
-
-    def cells(self) -> Cells: ...
-
-    def recode(self, values: np.ndarray) -> Recoded: ...
-
-
-def recode(piece: WindowLabels, cells: Cells) -> Recoded:
-    """For a piece's cells, or any selection of them."""
-    if cells.valid is None:
-        return piece.recode(cells.values)
-    known = piece.recode(cells.values[cells.valid])
-    index = np.full(cells.values.shape, len(known.table), np.intp)
-    index[cells.valid] = known.index
-    return Recoded(np.append(known.table, np.int32(NO_DATA)), index, known.codes)
-
-
-def classes_of(piece: WindowLabels) -> np.ndarray:
-    """One class per pixel, or the reason for none."""
-    return recode(piece, piece.cells()).classes
-
-
 class NoOverlap(LandsightError):
+    """The layer `name` lies wholly outside `target`. Its `bounds` are in the target's CRS, or None if it has none."""
+
     def __init__(self, name: str, bounds: Bounds | None, target: Raster) -> None:
         extent = extent_text(bounds) if bounds else "nothing"
         super().__init__(

@@ -6,57 +6,79 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..geo.geometry import Repairs, clean_polygons, cut_away, polygon_parts, sharing_area
+from ..geo.geometry import Repairs, clean_polygons
 from ..geo.grid import Bounds
 from ..geo.ground import require_comparable, spatial_reference, transform_bounds
 from ..labels import egis
-from ..labels.classmap import LEFT_OUT, LOWEST_CLASS, ClassMap, Code, as_code, listed
+from ..labels.classmap import LOWEST_CLASS, ClassMap, Code, as_code, listed
 from ..labels.codes import as_codes, find_code_field
 from ..labels.matching import Codes, as_given
-from ..labels.regions import Regions
+from ..labels.regions import REGION_FIELD, Regions
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster, describe
 from ..rasters.vectors import VectorFile, files_within
+from .overlaps import cut_overlaps, first_occurrences, reaching_into
 
 KOREA_CENTRAL_BELT = "EPSG:5186"
-# Thinner than this, what is left of a cut polygon is rounding noise. In metres; scaled for degrees.
-SLIVER_WIDTH = 0.001
+SLIVER_WIDTH = 0.001  # in metres; thinner than this, what is left of a cut polygon is rounding noise
+_METRES_PER_DEGREE = 1e5  # roughly, which is enough for the width of a sliver
+_SAME_COORDINATE = 1e-6  # in map units; a transformation that moves a sheet by less only renames its CRS
 _SHEET_SUFFIXES = (".shp", ".tif", ".tiff", ".gpkg")
+_OLD_EDITION_FIELDS = ("lv2_code", egis.OLD_CODE_FIELD)  # sheets with these use the codes of egis.old_covers
+
+
+class Record(NamedTuple):
+    """The attributes of one merged polygon, in the order of the output's fields."""
+
+    class_value: int
+    name_ko: str
+    name_en: str
+    egis_code: int
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A batch of merged polygons from one sheet, with a record for each."""
+
     sheet: str
     polygons: np.ndarray
-    records: list[tuple[int, str, str, int]]  # class, Korean name, English name, EGIS code
+    records: list[Record]
 
 
 @dataclass(frozen=True)
 class _Sheet:
+    """A layer that has been checked to be an EGIS sheet."""
+
     features: Features
-    field: str
+    field: str  # the field with the codes
     level: int
     crs: str  # to read it in; empty when its coordinates need no change
-    bounds: Bounds
+    bounds: Bounds  # in the output's CRS
 
 
 def open_sheets(path: Path) -> list[Features | Raster]:
-    """A sheet, or all those in a folder or a zip."""
-    names = files_within(path, _SHEET_SUFFIXES) if path.is_dir() or path.suffix.lower() == ".zip" else [str(path)]
+    """Opens one sheet, or all those in a folder or a zip."""
+    holds_files = path.is_dir() or path.suffix.lower() == ".zip"
+    names = files_within(path, _SHEET_SUFFIXES) if holds_files else [str(path)]
     if not names:
         raise LandsightError(f"{path} holds no shapefile or GeoTIFF. Give the sheets as EGIS delivers them.")
     return [describe(name) if name.lower().endswith((".tif", ".tiff")) else VectorFile(name) for name in names]
 
 
 class SheetMerger:
-    """Where sheets overlap, the finer level wins, and then the one listed first."""
+    """Merges sheets at one level. Where they overlap, the finer level wins, and then the one listed first.
+
+    An empty `field` is found by its name. Without a `level`, that of the coarsest sheet is used. Without a `table`,
+    the classes are the EGIS codes. `legend` and `notes` are complete only after `run` has ended.
+    """
 
     def __init__(
         self,
@@ -69,151 +91,166 @@ class SheetMerger:
         if not filled:
             raise LandsightError("The sheets hold no polygons. Check LAYERS, and any filter on them.")
         self.crs = _output_crs(filled[0])
-        self._sheets = sorted(
-            (self._inspect(layer, field, filled[0]) for layer in filled), key=lambda sheet: -sheet.level
-        )
-        coarsest = self._sheets[-1]
-        if level and level > coarsest.level:
-            raise LandsightError(
-                f"LEVEL is {level}, but {coarsest.features.name} is a level-{coarsest.level} sheet, whose classes "
-                f"cannot be split{' into forest types or any others' * (coarsest.level == 1)}. "
-                f"Use LEVEL={coarsest.level}, or finer sheets."
-            )
-        self.level = level or coarsest.level
-        self._class_map = as_given(Codes(frozenset(), {}, self.level), table)
-        self._recoded = table is not None
-        self._sliver = SLIVER_WIDTH / (1e5 if self.crs and spatial_reference(self.crs).IsGeographic() else 1)
+        sheets = [self._inspect(layer, field, first=filled[0]) for layer in filled]
+        self._sheets = sorted(sheets, key=lambda sheet: sheet.level, reverse=True)
+        self.level = _output_level(level, coarsest=self._sheets[-1])
+        self._class_map = as_given(Codes(frozenset(), legend={}, egis_level=self.level), table)
+        self._has_table = table is not None
+        self._sliver_width = SLIVER_WIDTH
+        if self.crs and spatial_reference(self.crs).IsGeographic():
+            self._sliver_width /= _METRES_PER_DEGREE
+
+        # What `run` has met so far.
         self._classes: set[int] = set()
-        self._dropped: Counter[Code | None] = Counter()
-        self._repairs, self._duplicates, self._cut = Repairs(), 0, 0
+        self._dropped_by_code: Counter[Code | None] = Counter()
+        self._repairs = Repairs()
+        self._duplicate_count = 0
+        self._cut_count = 0
+
+    def run(self, progress: Progress = SILENT) -> Iterator[Prepared]:
+        """Gives the merged polygons a batch at a time, so that no sheet needs to stay in memory."""
+        seen: set[int] = set()
+        boxes = shapely.box(*np.array([sheet.bounds for sheet in self._sheets]).T)
+        for number, sheet in enumerate(self._sheets):
+            meets_this_sheet = shapely.intersects(boxes[:number], boxes[number])
+            earlier_neighbours = [self._sheets[index] for index in np.flatnonzero(meets_this_sheet)]
+            features_read = 0
+            for batch in sheet.features.batches([sheet.field], sheet.crs, None, progress.quiet()):
+                # This comes before any costly step: a border sheet is filed under every province that it touches.
+                is_new = first_occurrences(batch.geometries, seen)
+                self._duplicate_count += int((~is_new).sum())
+                polygons = clean_polygons(batch.geometries[is_new], self._repairs)
+                values = [batch.columns[0][index] for index in np.flatnonzero(is_new)]
+                for neighbour in earlier_neighbours:
+                    polygons = self._outside(polygons, neighbour, progress)
+                yield self._labelled(sheet, polygons, values)
+                features_read += len(is_new)
+                share_read = min(features_read / max(sheet.features.count, 1), 1)
+                progress.report((number + share_read) / len(self._sheets))
+        if not self._classes:
+            codes = listed(code for code in self._dropped_by_code if code)
+            raise LandsightError(f"No polygon got a class. The sheets' codes are {codes}; check CLASS_MAP.")
+
+    def legend(self) -> Legend:
+        """The names and colours of the classes that were written."""
+        return complete(self._classes, self._class_map.legend)
+
+    def notes(self) -> list[str]:
+        """Sentences for the log about what was dropped, cut or repaired."""
+        counts = {
+            "Duplicate polygons dropped": self._duplicate_count,
+            "Polygons cut or dropped where sheets overlap": self._cut_count,
+            "Polygons without a code, left out": self._dropped_by_code[None],
+        }
+        notes = [f"{text}: {count}." for text, count in counts.items() if count]
+        notes += self._repairs.notes()
+        dropped_codes = [code for code in self._dropped_by_code if code is not None]
+        if dropped_codes:
+            notes.append(f"Left out, as they have no class or are no EGIS codes: {listed(dropped_codes)}.")
+        return notes
 
     def _inspect(self, layer: Features, field: str, first: Features) -> _Sheet:
+        """Checks that a layer is an EGIS sheet that can be merged with the first, and finds its level and place."""
         require_comparable(layer.crs, layer.name, first.crs, first.name)
         if layer.kind != "polygon":
             raise LandsightError(f"{layer.name} holds {layer.kind} features, but EGIS sheets are polygons.")
-        prepared = not field and layer.find_field(egis.PREPARED_FIELD)
-        name = "class" if isinstance(layer, Regions) else prepared or find_code_field(layer, field)
-        if isinstance(layer, Regions):
-            codes = set(layer.aligned.codes().values)
-        else:
-            values = next(layer.batches([name])).columns[0]
-            codes = {code for code in as_codes(values) if code is not None}
+        field = _code_field(layer, field)
+        codes = _sample_of_codes(layer, field)
         level = egis.level_of_all(codes)
         if level is None:
             raise LandsightError(
-                f"{layer.name} does not look like an EGIS sheet: its '{name}' holds {listed(codes)}, not codes such "
+                f"{layer.name} does not look like an EGIS sheet: its '{field}' holds {listed(codes)}, not codes such "
                 "as 310 or 311. Set FIELD to the field with the codes."
             )
         assert layer.bounds is not None
         bounds = transform_bounds(layer.bounds, layer.crs, self.crs) or layer.bounds
-        return _Sheet(layer, name, level, "" if _unmoved(layer.bounds, bounds) else self.crs, bounds)
-
-    def legend(self) -> Legend:
-        return complete(self._classes, self._class_map.legend)
-
-    def notes(self) -> list[str]:
-        counts = {
-            "Duplicate polygons dropped": self._duplicates,
-            "Polygons cut or dropped where sheets overlap": self._cut,
-            "Polygons without a code, left out": self._dropped[None],
-        }
-        notes = [f"{text}: {count}." for text, count in counts.items() if count] + self._repairs.notes()
-        if codes := [code for code in self._dropped if code is not None]:
-            notes.append(f"Left out, as they have no class or are no EGIS codes: {listed(codes)}.")
-        return notes
-
-    def run(self, progress: Progress = SILENT) -> Iterator[Prepared]:
-        seen: set[int] = set()
-        boxes = shapely.box(*np.array([sheet.bounds for sheet in self._sheets]).T)
-        for number, sheet in enumerate(self._sheets):
-            earlier = [
-                self._sheets[index] for index in np.flatnonzero(shapely.intersects(boxes[:number], boxes[number]))
-            ]
-            done = 0
-            for batch in sheet.features.batches([sheet.field], sheet.crs, None, progress.quiet()):
-                # Before any costly step: a border sheet is filed under every province that it touches.
-                fresh = _unseen(batch.geometries, seen)
-                self._duplicates += int((~fresh).sum())
-                polygons = clean_polygons(batch.geometries[fresh], self._repairs)
-                for other in earlier:
-                    polygons = self._outside(polygons, other, progress)
-                yield self._labelled(sheet, polygons, [batch.columns[0][index] for index in np.flatnonzero(fresh)])
-                done += len(fresh)
-                progress.report((number + min(done / max(sheet.features.count, 1), 1)) / len(self._sheets))
-        if not self._classes:
-            raise LandsightError(
-                f"No polygon got a class. The sheets' codes are {listed(filter(None, self._dropped))}; check CLASS_MAP."
-            )
+        crs = "" if _unmoved(layer.bounds, bounds) else self.crs
+        return _Sheet(features=layer, field=field, level=level, crs=crs, bounds=bounds)
 
     def _outside(self, polygons: np.ndarray, other: _Sheet, progress: Progress) -> np.ndarray:
-        left, bottom, right, top = other.bounds
-        boxes = shapely.bounds(polygons)
-        near = np.flatnonzero(
-            (boxes[:, 0] < right) & (boxes[:, 2] > left) & (boxes[:, 1] < top) & (boxes[:, 3] > bottom)
-        )
+        """What is left of each polygon outside the polygons of another sheet."""
+        near = reaching_into(polygons, other.bounds)
         if not len(near):
             return polygons
         quiet = progress.quiet()
-        found = other.features.read([], other.crs, tuple(shapely.total_bounds(polygons[near])), quiet).geometries
-        taken = clean_polygons(found, Repairs())
-        own, theirs = shapely.STRtree(taken).query(polygons[near])
-        overlapping = sharing_area(polygons[near[own]], taken[theirs], quiet)
-        cut = np.unique(near[own[overlapping]])
-        self._cut += len(cut)
-        polygons = cut_away(polygons, near[own[overlapping]], taken[theirs[overlapping]])
-        parts, owners = polygon_parts(polygons[cut])
-        solid = shapely.area(parts) > self._sliver * shapely.length(parts) / 2
-        remains = np.full(len(cut), None, object)
-        polygons[cut] = (
-            shapely.multipolygons(parts[solid], indices=owners[solid], out=remains) if solid.any() else remains
-        )
+        bounds = tuple(shapely.total_bounds(polygons[near]))
+        covering = other.features.read([], other.crs, bounds, quiet).geometries
+        covering = clean_polygons(covering, Repairs())  # these repairs were counted in that sheet's own turn
+        polygons, cut_count = cut_overlaps(polygons, near, covering, self._sliver_width, quiet)
+        self._cut_count += cut_count
         return polygons
 
     def _labelled(self, sheet: _Sheet, polygons: np.ndarray, values: list[object]) -> Prepared:
-        old = sheet.field.lower() in ("lv2_code", egis.OLD_CODE_FIELD)
-        covers = egis.old_covers() if old else egis.covers()
-        records: dict[object, tuple[int, str, str, int]] = {}
+        """Gives each polygon the record of its field value, and drops those with no class or no geometry."""
+        covers = egis.old_covers() if sheet.field.lower() in _OLD_EDITION_FIELDS else egis.covers()
+        record_of_value: dict[object, Record] = {}
         for value, count in Counter(values).items():
             code = as_code(value)
-            cover = covers[egis.at_level(code, self.level)] if isinstance(code, int) and code in covers else None
-            number = self._class_map.class_of(cover.code) if cover else LEFT_OUT
-            if cover is None or number < LOWEST_CLASS:
-                self._dropped[code] += count
-                continue
-            name = complete([number], self._class_map.legend)[number].name
-            records[value] = (number, *((name, name) if self._recoded else (cover.name_ko, cover.name_en)), cover.code)
-        kept = [index for index in np.flatnonzero(~shapely.is_missing(polygons)) if values[index] in records]
-        rows = [records[values[index]] for index in kept]
-        self._classes.update(row[0] for row in rows)
-        return Prepared(sheet.features.name, polygons[kept], rows)
+            record = self._record_of(code, covers)
+            if record is None:
+                self._dropped_by_code[code] += count
+            else:
+                record_of_value[value] = record
+        with_geometry = np.flatnonzero(~shapely.is_missing(polygons))
+        kept = [index for index in with_geometry if values[index] in record_of_value]
+        records = [record_of_value[values[index]] for index in kept]
+        self._classes.update(record.class_value for record in records)
+        return Prepared(sheet.features.name, polygons[kept], records)
 
-
-def _unseen(geometries: np.ndarray, seen: set[int]) -> np.ndarray:
-    """Which geometries come for the first time. Their hashes are added to `seen`."""
-    # QGIS reads every shapefile polygon as a multipolygon, and OGR does not.
-    single = (shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON) & (
-        shapely.get_num_geometries(geometries) == 1
-    )
-    geometries = geometries.copy()
-    geometries[single] = shapely.get_geometry(geometries[single], 0)
-    fresh = []
-    for shape in shapely.to_wkb(geometries):
-        fresh.append(shape is None or hash(shape) not in seen)
-        seen.add(hash(shape))
-    return np.array(fresh)
+    def _record_of(self, code: Code | None, covers: dict[int, egis.Cover]) -> Record | None:
+        """The attributes for a code at the output's level, or None if it is no EGIS code or has no class."""
+        if not isinstance(code, int) or code not in covers:
+            return None
+        cover = covers[egis.at_level(code, self.level)]
+        value = self._class_map.class_of(cover.code)
+        if value < LOWEST_CLASS:
+            return None
+        if self._has_table:
+            name = complete([value], self._class_map.legend)[value].name
+            return Record(value, name_ko=name, name_en=name, egis_code=cover.code)
+        return Record(value, name_ko=cover.name_ko, name_en=cover.name_en, egis_code=cover.code)
 
 
 def _as_features(layer: Features | Raster) -> Features:
     return Regions(layer) if isinstance(layer, Raster) else layer
 
 
-def _unmoved(before: Bounds, after: Bounds | None) -> bool:
-    return after is not None and bool(np.allclose(before, after, rtol=0, atol=1e-6))
+def _code_field(layer: Features, wanted: str) -> str:
+    """The field with a sheet's EGIS codes. In a layer that was prepared before, that is not the field 'class'."""
+    if isinstance(layer, Regions):
+        return REGION_FIELD
+    if not wanted and (prepared_field := layer.find_field(egis.PREPARED_FIELD)):
+        return prepared_field
+    return find_code_field(layer, wanted)
+
+
+def _sample_of_codes(layer: Features, field: str) -> set[Code]:
+    """Enough of a sheet's codes to tell its level: all those of a raster, or those of the first batch of polygons."""
+    if isinstance(layer, Regions):
+        return set(layer.aligned.codes().values)
+    values = next(layer.batches([field])).columns[0]
+    return {code for code in as_codes(values) if code is not None}
+
+
+def _output_level(wanted: int | None, coarsest: _Sheet) -> int:
+    """The level to merge at, which cannot be finer than the coarsest sheet."""
+    if wanted and wanted > coarsest.level:
+        into_what = " into forest types or any others" if coarsest.level == 1 else ""
+        raise LandsightError(
+            f"LEVEL is {wanted}, but {coarsest.features.name} is a level-{coarsest.level} sheet, whose classes "
+            f"cannot be split{into_what}. Use LEVEL={coarsest.level}, or finer sheets."
+        )
+    return wanted or coarsest.level
 
 
 def _output_crs(first: Features) -> str:
-    """Most sheets describe EPSG:5186 under another name, with no code."""
+    """The CRS of the first sheet, as WKT. Most sheets describe EPSG:5186 under another name, and get its code back."""
     assert first.bounds is not None
     if first.crs and _unmoved(first.bounds, transform_bounds(first.bounds, first.crs, KOREA_CENTRAL_BELT)):
         return str(spatial_reference(KOREA_CENTRAL_BELT).ExportToWkt())
     return first.crs
+
+
+def _unmoved(before: Bounds, after: Bounds | None) -> bool:
+    """Whether a transformation left a rectangle where it was."""
+    return after is not None and bool(np.allclose(before, after, rtol=0, atol=_SAME_COORDINATE))

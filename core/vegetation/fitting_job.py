@@ -19,6 +19,8 @@ from .fitting import BINS, MAX_FITTED_CLASSES, best_rule, bin_of
 from .job import NdviImage
 from .ndvi import Rule
 
+_CODES_SHARE = 0.2  # the part of the progress bar for finding the reference's codes
+
 
 def fit_rule(
     image: NdviImage,
@@ -28,8 +30,12 @@ def fit_rule(
     progress: Progress = SILENT,
     workers: Workers | None = None,
 ) -> tuple[Rule, Legend, float]:
-    """The best rule, the legend of its classes, and its mean IoU on the pixels that it was fitted to."""
-    codes = reference.codes(progress.part(0, 0.2))
+    """Finds the best rule, the legend of its classes, and its mean IoU on the pixels that it was fitted to.
+
+    `table` is the user's class map, if there is one. `part` is 'all', or one half of the ground: 'fitting' or
+    'scoring'.
+    """
+    codes = reference.codes(progress.part(0, _CODES_SHARE))
     class_map = for_learning(codes, table)
     for note in (*reference.notes, class_map.description):
         progress.info(note)
@@ -41,34 +47,39 @@ def fit_rule(
             f"{MAX_FITTED_CLASSES}. Give a CLASS_MAP that groups its codes, say into 1 "
             "deciduous, 2 coniferous, 3 other."
         )
+
     windows = image.raster.windows_with_data(reference.area)
     tasks = labels_by_window(reference, windows, class_map, part)
+    count_window = partial(_window_histogram, image, classes)
     histogram = np.zeros((len(classes), BINS), np.int64)
-    count = partial(_histogram, image, classes)
-    for _, counts in run_tasks(count, tasks, progress.part(0.2, 1), workers, count=len(windows)):
+    for _, counts in run_tasks(count_window, tasks, progress.part(_CODES_SHARE, 1), workers, count=len(windows)):
         histogram += counts
-    present = histogram.any(1)
-    classes = np.array(classes, int)[present].tolist()
-    if len(classes) < 2:
+
+    has_pixels = histogram.any(axis=1)
+    present = [value for value, found in zip(classes, has_pixels, strict=True) if found]
+    if len(present) < 2:
         raise LandsightError(
-            f"Fitting needs two classes or more on the image's valid pixels, but the reference has: {listed(classes)} "
+            f"Fitting needs two classes or more on the image's valid pixels, but the reference has: {listed(present)} "
             f"(its codes: {listed(codes.values)}). Check FIELD and CLASS_MAP, or give THRESHOLDS."
         )
-    rule, score = best_rule(histogram[present], classes)
+    rule, mean_iou = best_rule(histogram[has_pixels], present)
     if not rule.thresholds:
         raise LandsightError("NDVI does not tell the reference's classes apart at all. Check RED_BAND and NIR_BAND.")
-    return rule, for_new_map(classes, class_map.legend), score
+    return rule, for_new_map(present, class_map.legend), mean_iou
 
 
-def _histogram(image: NdviImage, classes: list[int], task: tuple[Window, WindowLabels]) -> np.ndarray:
-    window, piece = task
-    labels = classes_of(piece)
+def _window_histogram(image: NdviImage, classes: list[int], task: tuple[Window, WindowLabels]) -> np.ndarray:
+    """Counts one window's pixels by class and NDVI bin, as (classes, BINS). The classes must be in rising order."""
+    window, labels = task
+    reference = classes_of(labels)
     counts = np.zeros(len(classes) * BINS, np.int64)
-    if labels.max() >= LOWEST_CLASS:
+    if reference.max() >= LOWEST_CLASS:  # otherwise the image need not be read
         for rows, index in image.strips(window):
-            known = (labels[rows] >= LOWEST_CLASS) & ~np.isnan(index)
-            bins, found = bin_of(index[known]), labels[rows][known]
+            usable = (reference[rows] >= LOWEST_CLASS) & ~np.isnan(index)
+            pixel_classes = reference[rows][usable]
+            # A pixel's place in the flattened histogram moves down one row for each class that it reaches.
+            places = bin_of(index[usable])
             for value in classes[1:]:
-                bins += (found >= value) * np.int16(BINS)
-            counts += np.bincount(bins, minlength=len(counts))
+                places += (pixel_classes >= value) * np.int16(BINS)
+            counts += np.bincount(places, minlength=len(counts))
     return counts.reshape(len(classes), BINS)

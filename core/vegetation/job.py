@@ -20,22 +20,27 @@ from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from ..runtime.engine import Workers, run_tasks
 from .ndvi import Rule, classify, ndvi
 
-_CACHED_PIXELS = 1 << 17
+# A float32 array of this many pixels takes 512 KiB, so the arithmetic stays in the processor's cache.
+_PIXELS_PER_STRIP = 128 * 1024
 
 
 @dataclass(frozen=True)
 class NdviImage:
+    """An image, and the numbers (from 1) of its red and near-infrared bands."""
+
     raster: Raster
     red: int
     nir: int
 
     @classmethod
     def of(cls, raster: Raster, red: int | None = None, nir: int | None = None) -> NdviImage:
+        """Checks the band numbers. One that is not given must be named by the image, and is never guessed."""
         if len(raster.bands) < 2:
             raise LandsightError(
                 f"NDVI needs 2 bands, red and near infrared, but {raster.name} has 1. Stack them first."
             )
-        red, nir = red or find_band(raster, "red"), nir or find_band(raster, "nir")
+        red = red or find_band(raster, "red")
+        nir = nir or find_band(raster, "nir")
         if red is None or nir is None:
             raise LandsightError(
                 f"{raster.name} does not say which bands are red and near infrared ({bands_text(raster)}). "
@@ -44,15 +49,17 @@ class NdviImage:
         require_bands(raster, (red, nir))
         if red == nir:
             raise LandsightError(f"RED_BAND and NIR_BAND are both {red}. They must be two different bands.")
-        return cls(raster, red, nir)
+        return cls(raster, red=red, nir=nir)
 
     def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:
-        """NDVI, with NaN for nodata, a few rows at a time so that the arithmetic stays in the processor's cache."""
+        """Computes a window's NDVI a few rows at a time. Gives those rows and their NDVI, with NaN for nodata."""
         cells = self.raster.read(window, (self.red, self.nir))
-        red, nir = self.raster.bands[self.red - 1], self.raster.bands[self.nir - 1]
-        step = max(_CACHED_PIXELS // window.width, 1)
-        for rows in (slice(top, top + step) for top in range(0, window.height, step)):
-            index = ndvi(cells.values[:, rows], red, nir)
+        red_band = self.raster.bands[self.red - 1]
+        nir_band = self.raster.bands[self.nir - 1]
+        strip_height = max(_PIXELS_PER_STRIP // window.width, 1)
+        for top in range(0, window.height, strip_height):
+            rows = slice(top, top + strip_height)
+            index = ndvi(cells.values[:, rows], red_band, nir_band)
             if cells.valid is not None:
                 np.copyto(index, np.nan, where=~cells.valid[rows])
             yield rows, index
@@ -67,29 +74,36 @@ def map_classes(
     progress: Progress = SILENT,
     workers: Workers | None = None,
 ) -> None:
+    """Writes the image's classes to `output`, and its NDVI to `ndvi_output` if that is given, in one pass."""
     grid = image.raster.grid
-    about = {"source": image.raster.name, "bands": f"red {image.red}, NIR {image.nir}"}
-    how = {"rule": " ".join(f"{name}={text}" for name, text in rule.as_text().items())}
+    origin = {"source": image.raster.name, "bands": f"red {image.red}, NIR {image.nir}"}
+    rule_text = " ".join(f"{name}={text}" for name, text in rule.as_text().items())
+    class_metadata = {"method": "NDVI thresholds", **origin, "rule": rule_text}
+    ndvi_metadata = {"method": "NDVI", **origin}
+
     windows = image.raster.windows_with_data()
-    task = partial(_classify_window, image, rule, *class_storage(legend), ndvi_output is not None)
+    dtype, nodata = class_storage(legend)
+    task = partial(_classify_window, image=image, rule=rule, dtype=dtype, nodata=nodata, keep_ndvi=bool(ndvi_output))
     with ExitStack() as stack:
-        writer = stack.enter_context(ClassWriter(output, grid, legend, {"method": "NDVI thresholds"} | about | how))
-        index_writer = ndvi_output and stack.enter_context(
-            measure_writer(ndvi_output, grid, {"method": "NDVI"} | about)
-        )
+        class_writer = stack.enter_context(ClassWriter(output, grid, legend, class_metadata))
+        ndvi_writer = None
+        if ndvi_output:
+            ndvi_writer = stack.enter_context(measure_writer(ndvi_output, grid, ndvi_metadata))
         for window, (classes, index) in run_tasks(task, windows, progress, workers):
-            writer.write(window, classes)
-            if index_writer and index is not None:
-                index_writer.write(window, index)
+            class_writer.write(window, classes)
+            if ndvi_writer is not None and index is not None:
+                ndvi_writer.write(window, index)
 
 
 def _classify_window(
-    image: NdviImage, rule: Rule, dtype: np.dtype, nodata: int, keep_index: bool, window: Window
+    window: Window, *, image: NdviImage, rule: Rule, dtype: np.dtype, nodata: int, keep_ndvi: bool
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    classes, values = np.empty(window.shape, dtype), np.array(rule.classes, dtype)
-    index = np.empty(window.shape, np.float32) if keep_index else None
+    """The classes of one window, and its NDVI if that is to be kept."""
+    rule_classes = np.array(rule.classes, dtype)
+    classes = np.empty(window.shape, dtype)
+    index = np.empty(window.shape, np.float32) if keep_ndvi else None
     for rows, strip in image.strips(window):
-        classes[rows] = classify(strip, rule.thresholds, values, nodata)
+        classes[rows] = classify(strip, rule.thresholds, rule_classes, nodata)
         if index is not None:
             index[rows] = strip
     return classes, index
