@@ -1,3 +1,5 @@
+"""Stacking the band files of a KOMPSAT product."""
+
 import shutil
 from pathlib import Path
 
@@ -8,32 +10,35 @@ from support import BGRN, opened, pixels, raster, refused, run, text_file
 COLOURS = {"P": "Panchromatic", "N": "Near Infrared", "B": "Blue", "G": "Green", "R": "Red"}
 
 
-def bands(scene, prefix="", suffix=".tif"):
+def write_bands(scene, prefix="", suffix=".tif"):
+    """Writes four band files of two pixels each. The second pixel is the empty margin."""
     for letter, value in zip("BGRN", (1000, 2000, 3000, 9000), strict=True):
         raster(f"{scene}_{prefix}{letter}{suffix}", np.array([[value, 0]], np.uint16))
 
 
-def product():
+def write_product():
+    """Writes a product and returns its _Aux.xml. The nth band of COLOURS has the gain n / 100 and the offset -n."""
     elements = "".join(
         f"<MS{n}><ImageFileName>K3_{letter}.tif</ImageFileName><ImageColor>{colour}</ImageColor>"
         f"<RadianceConversion><Gain>{n / 100}</Gain><Offset>-{n}</Offset></RadianceConversion></MS{n}>"
         for n, (letter, colour) in enumerate(COLOURS.items())
     )
-    bands("K3")
+    write_bands("K3")
     return text_file("K3_Aux.xml", f"<Auxiliary><Image>{elements}</Image></Auxiliary>", "utf-8-sig")
 
 
 @pytest.mark.parametrize("given", ["K3_Aux.xml", "K3_G.tif"])
 def test_ndvi_of_a_stack_is_from_radiance(given):
-    product()
+    write_product()
     run("stackkompsat", INPUT=given, OUTPUT="elsewhere/stack.vrt")
     run("classifyndvi", INPUT="elsewhere/stack.vrt", THRESHOLDS="0.2,0.5", OUTPUT="map.tif", NDVI="ndvi.tif")
-    red, nir = 0.04 * 3000 - 4, 0.01 * 9000 - 1
+    red = 0.04 * 3000 - 4
+    nir = 0.01 * 9000 - 1
     assert pixels("ndvi.tif")[0] == pytest.approx([(nir - red) / (nir + red), np.nan], nan_ok=True)
 
 
 def test_missing_parts_are_named():
-    metadata = product()
+    metadata = write_product()
     Path("K3_N.tif").unlink()
     refused("K3_N.tif", "stackkompsat", INPUT=metadata, OUTPUT="stack.vrt")
     Path(metadata).unlink()
@@ -48,9 +53,12 @@ def test_missing_parts_are_named():
     ],
 )
 def test_real_metadata(data, pattern, prefix, suffix, gains, last_offset):
-    scene = Path(shutil.copy(next((data / "egis/kompsat").glob(pattern)), ".")).name.removesuffix("_Aux.xml")
-    bands(scene, prefix, suffix)
+    metadata = next((data / "egis/kompsat").glob(pattern))
+    shutil.copy(metadata, ".")
+    scene = metadata.name.removesuffix("_Aux.xml")
+    write_bands(scene, prefix, suffix)
     stack = opened(run("stackkompsat", INPUT=f"{scene}_{prefix}N{suffix}", OUTPUT="stack.vrt")["OUTPUT"])
     layers = [stack.GetRasterBand(number) for number in (1, 2, 3, 4)]
     assert [(band.GetDescription(), band.GetScale()) for band in layers] == list(zip(BGRN, gains, strict=True))
-    assert (layers[3].GetOffset(), stack.ReadAsArray()[:, 0, 0].tolist()) == (last_offset, [1000, 2000, 3000, 9000])
+    assert layers[3].GetOffset() == last_offset
+    assert stack.ReadAsArray()[:, 0, 0].tolist() == [1000, 2000, 3000, 9000]

@@ -1,4 +1,6 @@
-from itertools import combinations, permutations
+"""Classifying an image by NDVI thresholds, and fitting the thresholds to a reference."""
+
+from itertools import combinations_with_replacement, permutations
 
 import numpy as np
 import pytest
@@ -10,16 +12,17 @@ from landsight.core.vegetation.fitting import BINS, best_rule
 RED_NIR = ("red", "nir")
 
 
-def classify(image, **more):
-    results = run(
-        "classifyndvi", **{"INPUT": image, "THRESHOLDS": "0.2,0.5", "OUTPUT": "map.tif", "NDVI": "ndvi.tif"} | more
-    )
+def classify(image, **parameters):
+    """Runs the algorithm, by default with the thresholds 0.2 and 0.5. Returns the classes and the NDVI."""
+    defaults = {"INPUT": image, "THRESHOLDS": "0.2,0.5", "OUTPUT": "map.tif", "NDVI": "ndvi.tif"}
+    results = run("classifyndvi", **(defaults | parameters))
     return pixels(results["OUTPUT"]), pixels(results["NDVI"])
 
 
 @pytest.mark.parametrize("options", [(), ("TILED=YES", "COMPRESS=LZW")])
 def test_equals_plain_numpy_across_windows(options):
-    red, nir = bands = np.random.default_rng(0).integers(1, 9000, (2, 1100, 2300), np.uint16)
+    bands = np.random.default_rng(0).integers(1, 9000, (2, 1100, 2300), np.uint16)
+    red, nir = bands
     classes, index = classify(raster("image.tif", bands, names=RED_NIR, options=options))
     expected = (nir - red.astype(float)) / (nir + red.astype(float))
     assert np.array_equal(classes, np.array([3, 1, 2])[np.digitize(expected, [0.2, 0.5])])
@@ -29,9 +32,9 @@ def test_equals_plain_numpy_across_windows(options):
 
 
 def test_a_value_on_a_threshold_goes_up_and_nothing_wraps_round():
-    image = raster(
-        "image.tif", [[[2000, 1000, 200, 40000, 0]], [[3000, 3000, 100, 40000, 0]]], dtype="uint16", names=RED_NIR
-    )
+    red = [2000, 1000, 200, 40000, 0]
+    nir = [3000, 3000, 100, 40000, 0]
+    image = raster("image.tif", [[red], [nir]], dtype="uint16", names=RED_NIR)
     classes, index = classify(image)
     assert classes.tolist() == [[1, 2, 3, 3, 0]]
     assert index[0] == pytest.approx([0.2, 0.5, -1 / 3, 0, np.nan], nan_ok=True)
@@ -81,7 +84,8 @@ def test_the_grid_is_kept(transform, crs):
     image = raster("image.tif", bands, names=BGRN, transform=transform, crs=crs)
     assert np.array_equal(classify(image, THRESHOLDS="0.1;0,53")[0], labels)
     before, after = opened(image), opened("map.tif")
-    assert (after.GetGeoTransform(), after.GetProjection()) == (before.GetGeoTransform(), before.GetProjection())
+    assert after.GetGeoTransform() == before.GetGeoTransform()
+    assert after.GetProjection() == before.GetProjection()
 
 
 @pytest.mark.parametrize("names", [("NIR", "Red edge", "Red", "x"), ("B8 near-infrared", "b", "B4_red", "g")])
@@ -106,17 +110,13 @@ def test_bands_are_found_by_name(names):
 )
 def test_bad_settings_are_refused(message, parameters):
     image = raster("image.tif", forest_scene()[0], names=BGRN)
-    refused(message, "classifyndvi", **{"INPUT": image, "THRESHOLDS": "0.2,0.5", "OUTPUT": "map.tif"} | parameters)
+    defaults = {"INPUT": image, "THRESHOLDS": "0.2,0.5", "OUTPUT": "map.tif"}
+    refused(message, "classifyndvi", **(defaults | parameters))
 
 
 def test_unnamed_bands_are_never_guessed():
-    refused(
-        "Set RED_BAND and NIR_BAND",
-        "classifyndvi",
-        INPUT=raster("image.tif", forest_scene()[0]),
-        THRESHOLDS="0.2,0.5",
-        OUTPUT="map.tif",
-    )
+    image = raster("image.tif", forest_scene()[0])
+    refused("Set RED_BAND and NIR_BAND", "classifyndvi", INPUT=image, THRESHOLDS="0.2,0.5", OUTPUT="map.tif")
 
 
 @pytest.mark.parametrize(("classes", "nodata"), [("0,1,2", 255), ("300,100,200", 0)])
@@ -129,30 +129,35 @@ def test_any_class_numbers_fit(classes, nodata):
 @pytest.mark.parametrize("seed", range(8))
 def test_the_fit_is_as_good_as_trying_everything(seed):
     rng = np.random.default_rng(seed)
-    bins, histogram = np.sort(rng.choice(BINS, 9, replace=False)), np.zeros((3, BINS), int)
-    histogram[:, bins] = counts = rng.integers(1, 30, (3, 9)) ** 2
+    # Three classes with pixels in nine bins.
+    bins = np.sort(rng.choice(BINS, 9, replace=False))
+    counts = rng.integers(1, 30, (3, 9)) ** 2
+    histogram = np.zeros((3, BINS), int)
+    histogram[:, bins] = counts
 
-    def mean_iou(labels):
-        return np.mean(
-            [
-                counts[k, labels == k].sum()
-                / (counts[k].sum() + counts[:, labels == k].sum() - counts[k, labels == k].sum())
-                for k in range(3)
-            ]
-        )
+    def mean_iou(class_of_bin):
+        ious = []
+        for value in range(3):
+            mapped = counts[:, class_of_bin == value]
+            intersection = mapped[value].sum()
+            ious.append(intersection / (counts[value].sum() + mapped.sum() - intersection))
+        return np.mean(ious)
 
-    cuts = [*combinations(range(10), 2), *((cut, cut) for cut in range(10))]
     best = max(
-        mean_iou(np.array(order)[np.digitize(range(9), cut)]) for order in permutations(range(3)) for cut in cuts
+        mean_iou(np.array(order)[np.digitize(range(9), cuts)])
+        for order in permutations(range(3))
+        for cuts in combinations_with_replacement(range(10), 2)
     )
     rule, score = best_rule(histogram, range(3))
     assert score == pytest.approx(best)
-    assert mean_iou(np.array(rule.classes)[np.digitize((bins - 999.5) / 1000, rule.thresholds)]) == pytest.approx(best)
+    ndvi_at_bin_centres = (bins + 0.5) / 1000 - 1
+    assert mean_iou(np.array(rule.classes)[np.digitize(ndvi_at_bin_centres, rule.thresholds)]) == pytest.approx(best)
 
 
 def test_fitted_thresholds_find_the_order_and_can_be_reused():
     bands, labels = forest_scene()
-    image, swapped = raster("image.tif", bands, names=BGRN), np.array([0, 2, 1, 3], np.uint8)[labels]
+    image = raster("image.tif", bands, names=BGRN)
+    swapped = np.array([0, 2, 1, 3], np.uint8)[labels]  # classes 1 and 2 change places
     fitted = run("classifyndvi", INPUT=image, REFERENCE=raster("labels.tif", swapped), OUTPUT="fitted.tif")
     assert fitted["CLASSES"] == "3,2,1"
     assert np.array_equal(pixels("fitted.tif"), swapped)
@@ -171,15 +176,11 @@ def test_a_raw_egis_sheet_is_fitted_to_forest_types():
 
 def test_the_fitting_half_never_sees_the_scoring_half():
     bands, labels = forest_scene((160, 160))
+    # Every label on the scoring squares of the checkerboard is made wrong.
     scoring = (np.add.outer(np.arange(160) // 20, np.arange(160) // 20) % 2).astype(bool)
     reference = raster("labels.tif", np.where(scoring, labels % 3 + 1, labels).astype(np.uint8))
-    fitted = run(
-        "classifyndvi",
-        INPUT=raster("image.tif", bands, names=BGRN),
-        REFERENCE=reference,
-        PART="fitting",
-        OUTPUT="map.tif",
-    )
+    image = raster("image.tif", bands, names=BGRN)
+    fitted = run("classifyndvi", INPUT=image, REFERENCE=reference, PART="fitting", OUTPUT="map.tif")
     assert "mean IoU 1.000" in fitted["log"]
     assert run("assess", INPUT="map.tif", REFERENCE=reference, PART="scoring")["OVERALL_ACCURACY"] == 0
 
@@ -188,17 +189,12 @@ def test_too_many_or_too_few_classes_are_refused():
     image = raster("image.tif", np.ones((2, 1, 12), np.uint8), names=RED_NIR)
     many = raster("many.tif", [list(range(12))])
     refused("12 classes.*CLASS_MAP", "classifyndvi", INPUT=image, REFERENCE=many, OUTPUT="map.tif")
-    refused(
-        "two classes or more",
-        "classifyndvi",
-        INPUT=image,
-        REFERENCE=many,
-        CLASS_MAP=text_file("one.csv", "code,class\n*,1"),
-        OUTPUT="map.tif",
-    )
+    one_class = text_file("one.csv", "code,class\n*,1")
+    refused("two classes or more", "classifyndvi", INPUT=image, REFERENCE=many, CLASS_MAP=one_class, OUTPUT="map.tif")
 
 
 def test_the_fit_on_landsat_matches_the_known_baseline(data):
+    # In NLCD, 41 is deciduous, 42 is evergreen and 43 is mixed forest.
     table = text_file("nlcd.csv", "code,class\n41,1\n42,2\n43,\n*,3")
     zion = {"REFERENCE": data / "forest/landsat-zion/zion_labels.tif", "CLASS_MAP": table}
     fitted = run("classifyndvi", INPUT=data / "forest/landsat-zion/zion_image.tif", OUTPUT="map.tif", **zion)

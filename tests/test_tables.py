@@ -24,17 +24,17 @@ DISSIMILARITIES = [
 ]
 
 
-def joined(rows, mark=",", end="\n"):
-    return "".join(mark.join(row) + end for row in rows)
+def joined(rows, separator=",", end="\n"):
+    return "".join(separator.join(row) + end for row in rows)
 
 
 def workbook(name, rows):
+    """Writes a spreadsheet in which the table is on the second sheet, below a title."""
+    sheets = {"Notes": [["About this table", "", "", ""]], "Table": [["A title", "", "", ""], *rows]}
+    driver = name.split(".")[1].upper()
     with gdal.ExceptionMgr(), ogr.ExceptionMgr():
-        dataset = ogr.GetDriverByName(name.split(".")[1].upper()).CreateDataSource(name)
-        for title, content in (
-            ("Notes", [["About this table", "", "", ""]]),
-            ("Table", [["A title", "", "", ""], *rows]),
-        ):
+        dataset = ogr.GetDriverByName(driver).CreateDataSource(name)
+        for title, content in sheets.items():
             layer = dataset.CreateLayer(title)
             for index in range(4):
                 layer.CreateField(ogr.FieldDefn(f"Field{index + 1}"))
@@ -47,6 +47,7 @@ def workbook(name, rows):
     return name
 
 
+# Each way of saving takes the rows, writes a file and returns its path.
 SAVED_AS = {
     "clean": lambda rows: text_file("t.csv", joined(rows)),
     "semicolons and decimal commas": lambda rows: text_file("t.csv", joined(rows, ";").replace(".", ",")),
@@ -66,7 +67,8 @@ SAVED_AS = {
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_class_map(way):
     table = read_class_map(SAVED_AS[way](CLASS_MAP))
-    assert (table.classes, table.others) == ({310: 1, "침엽수": 2, 330: LEFT_OUT}, 3)
+    assert table.classes == {310: 1, "침엽수": 2, 330: LEFT_OUT}
+    assert table.others == 3
     assert [(entry.name, entry.colour) for entry in table.legend.values()] == [
         ("활엽수림", "#ff0000"),
         ("침엽수림", ""),
@@ -100,9 +102,8 @@ def test_dissimilarities(way):
     ],
 )
 def test_square_shuffled_lower_trimmed_and_cornerless_tables(text):
-    assert np.array_equal(
-        read_dissimilarities(text_file("t.csv", text)).matrix, [[0, 0.2, 0.5], [0.2, 0, 1], [0.5, 1, 0]]
-    )
+    table = read_dissimilarities(text_file("t.csv", text))
+    assert np.array_equal(table.matrix, [[0, 0.2, 0.5], [0.2, 0, 1], [0.5, 1, 0]])
 
 
 @pytest.mark.parametrize(
