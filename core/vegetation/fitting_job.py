@@ -56,7 +56,7 @@ def fit_rule(
         histogram += counts
 
     has_pixels = histogram.any(axis=1)
-    present = [value for value, found in zip(classes, has_pixels, strict=True) if found]
+    present = [classes[row] for row in np.flatnonzero(has_pixels)]
     if len(present) < 2:
         raise LandsightError(
             f"Fitting needs two classes or more on the image's valid pixels, but the reference has: {listed(present)} "
