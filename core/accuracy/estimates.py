@@ -9,60 +9,88 @@ import numpy as np
 
 from ..arithmetic import cross_table, ratio
 
+# A normal variable is within this many standard errors of its mean 95 times in 100.
 Z_95 = 1.96
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure that was estimated from a sample."""
+
     value: float
     error: float = math.nan  # standard error
 
     def interval(self, lowest: float = 0.0, highest: float = 1.0) -> tuple[float, float]:
-        """95 %, cut to what is possible."""
-        low, high = np.clip([self.value - Z_95 * self.error, self.value + Z_95 * self.error], lowest, highest)
+        """The 95 % confidence interval, cut to the values that are possible.
+
+        >>> [round(end, 3) for end in Estimate(0.9, error=0.1).interval()]
+        [0.704, 1.0]
+        """
+        margin = Z_95 * self.error
+        low, high = np.clip([self.value - margin, self.value + margin], lowest, highest)
         return float(low), float(high)
 
 
 @dataclass(frozen=True)
 class Design:
-    """Which stratum each point is in, and each stratum's share of the area. Every stratum needs a point."""
+    """How a sample was drawn. Every stratum needs a point."""
 
-    strata: np.ndarray
-    shares: np.ndarray
+    strata: np.ndarray  # for each point, an index into `shares`
+    shares: np.ndarray  # each stratum's share of the area
     # Points of the design that fell outside what is assessed. They count in their stratum with x = y = 0.
     outside: np.ndarray | int = 0
 
     @property
     def sizes(self) -> np.ndarray:
+        """The number of points in each stratum."""
         return np.bincount(self.strata, minlength=len(self.shares)) + self.outside
 
     @property
     def weights(self) -> np.ndarray:
+        """The share of the area that each point stands for."""
         return (self.shares / self.sizes)[self.strata]
 
     def ratio(self, y: np.ndarray, x: np.ndarray | None = None) -> Estimate:
-        """The area's mean of `y` over its mean of `x`."""
-        x = np.ones(len(y)) if x is None else x
-        sizes, used = self.sizes, np.flatnonzero(x)
-        y, x, strata = y[used].astype(float), x[used].astype(float), self.strata[used]
+        """Estimates the area's mean of `y` over its mean of `x`: the ratio estimator of Stehman 2014.
 
-        def sums(values: np.ndarray) -> np.ndarray:
+        Both have a value for each point, and `y` counts as 0 wherever `x` is 0. Without `x` it is the mean of `y`.
+
+        >>> design = Design(strata=np.array([0, 0, 1, 1]), shares=np.array([0.75, 0.25]))
+        >>> design.ratio(np.array([1, 1, 1, 0]))
+        Estimate(value=0.875, error=0.125)
+        """
+        if x is None:
+            x = np.ones(len(y))
+        sizes = self.sizes
+        used = np.flatnonzero(x)
+        y, x = y[used].astype(float), x[used].astype(float)
+        strata = self.strata[used]
+
+        def stratum_sums(values: np.ndarray) -> np.ndarray:
             return np.bincount(strata, values, len(sizes))
 
-        total = self.shares @ (sums(x) / sizes)
-        value = float(ratio(self.shares @ (sums(y) / sizes), total))
+        mean_x = self.shares @ (stratum_sums(x) / sizes)
+        mean_y = self.shares @ (stratum_sums(y) / sizes)
+        value = float(ratio(mean_y, mean_x))
+
         residuals = y - value * x
-        variances = ratio(np.maximum(sums(residuals**2) - sums(residuals) ** 2 / sizes, 0), sizes - 1.0)
-        return Estimate(value, float(ratio(np.sqrt((self.shares**2 * variances / sizes).sum()), total)))
+        # Rounding can take a sum of squares just below zero.
+        sums_of_squares = np.maximum(stratum_sums(residuals**2) - stratum_sums(residuals) ** 2 / sizes, 0)
+        variances = ratio(sums_of_squares, sizes - 1.0)
+        error = ratio(np.sqrt((self.shares**2 * variances / sizes).sum()), mean_x)
+        return Estimate(value, float(error))
 
 
 def simple_design(count: int) -> Design:
-    return Design(np.zeros(count, np.intp), np.ones(1))
+    """The design of a simple random sample of `count` points: one stratum, which is the whole area."""
+    return Design(strata=np.zeros(count, np.intp), shares=np.ones(1))
 
 
 @dataclass(frozen=True)
 class Weighted:
-    proportions: np.ndarray
+    """A map's measures, estimated from points that are weighted by area. The lists have a figure for each class."""
+
+    proportions: np.ndarray  # the error matrix, in shares of the area
     overall: Estimate
     users: list[Estimate]
     producers: list[Estimate]
@@ -72,30 +100,55 @@ class Weighted:
 
 
 def estimate(design: Design, mapped: np.ndarray, actual: np.ndarray, classes: int) -> Weighted:
-    """For each point's class index on the map and in the reference."""
+    """Estimates a map's measures from each point's class index on the map and in the reference.
+
+    >>> mapped, actual = np.array([0, 0, 1, 1]), np.array([0, 0, 1, 0])
+    >>> found = estimate(Design(strata=mapped, shares=np.array([0.75, 0.25])), mapped, actual, classes=2)
+    >>> found.proportions.tolist(), found.overall.value
+    ([[0.75, 0.0], [0.125, 0.125]], 0.875)
+    """
     users, producers, iou, f1, share = [], [], [], [], []
     for index in range(classes):
-        on_map, in_truth = mapped == index, actual == index
-        both = on_map & in_truth
+        on_map = mapped == index
+        in_reference = actual == index
+        both = on_map & in_reference
         users.append(design.ratio(both, on_map))
-        producers.append(design.ratio(both, in_truth))
-        iou.append(design.ratio(both, on_map | in_truth))
-        f1.append(design.ratio(2 * both, on_map.astype(np.int8) + in_truth))
-        share.append(design.ratio(in_truth))
+        producers.append(design.ratio(both, in_reference))
+        iou.append(design.ratio(both, on_map | in_reference))
+        f1.append(design.ratio(2 * both, on_map.astype(np.int8) + in_reference))
+        share.append(design.ratio(in_reference))
     areas = cross_table(mapped, actual, (classes, classes), design.weights)
-    return Weighted(areas / areas.sum(), design.ratio(mapped == actual), users, producers, iou, f1, share)
+    return Weighted(
+        proportions=areas / areas.sum(),
+        overall=design.ratio(mapped == actual),
+        users=users,
+        producers=producers,
+        iou=iou,
+        f1=f1,
+        share=share,
+    )
 
 
 def mcnemar(only_first: int, only_second: int) -> float:
-    """The exact two-sided p-value, from the points that just one of two maps gets right."""
-    n, fewer = only_first + only_second, min(only_first, only_second)
-    log_terms = np.cumsum(np.log(np.r_[1.0, (n - np.arange(fewer)) / np.arange(1, fewer + 1)])) - n * math.log(2)
-    return min(1.0, 2 * float(np.exp(log_terms).sum()))
+    """The exact two-sided p-value of McNemar's test, from the points that just one of two maps gets right.
+
+    >>> round(mcnemar(0, 5), 4)
+    0.0625
+    """
+    total = only_first + only_second
+    fewer = min(only_first, only_second)
+    # The chances of 0, 1, ... `fewer` heads in `total` tosses of a coin. Each binomial coefficient is the one before
+    # it times a factor, and logarithms keep them from overflowing.
+    factors = np.r_[1.0, (total - np.arange(fewer)) / np.arange(1, fewer + 1)]
+    log_probabilities = np.cumsum(np.log(factors)) - total * math.log(2)
+    return min(1.0, 2 * float(np.exp(log_probabilities).sum()))
 
 
 @dataclass(frozen=True)
 class PairedTest:
-    only_first: int
+    """A test of whether two maps differ in accuracy on the same points."""
+
+    only_first: int  # points that only the first map gets right
     only_second: int
     difference: Estimate  # in overall accuracy, first minus second
     p_value: float
@@ -103,10 +156,19 @@ class PairedTest:
 
 
 def paired_test(design: Design, first_right: np.ndarray, second_right: np.ndarray) -> PairedTest:
-    """McNemar's test where every point had the same chance of being drawn; otherwise a z-test of the difference."""
-    counts = int((first_right & ~second_right).sum()), int((second_right & ~first_right).sum())
+    """Tests two maps against each other, given whether each is right at each point.
+
+    It is McNemar's test where every point had the same chance of being drawn, and otherwise a z-test of the difference.
+    """
+    only_first = int((first_right & ~second_right).sum())
+    only_second = int((second_right & ~first_right).sum())
     difference = design.ratio(first_right.astype(float) - second_right)
-    if len(design.shares) == 1:
-        return PairedTest(*counts, difference, mcnemar(*counts), True)
-    z = float(ratio(abs(difference.value), difference.error)) if difference.value else 0.0
-    return PairedTest(*counts, difference, math.erfc(z / math.sqrt(2)), False)
+    is_simple = len(design.shares) == 1
+    if is_simple:
+        p_value = mcnemar(only_first, only_second)
+    else:
+        z = float(ratio(abs(difference.value), difference.error)) if difference.value else 0.0
+        p_value = math.erfc(z / math.sqrt(2))
+    return PairedTest(
+        only_first=only_first, only_second=only_second, difference=difference, p_value=p_value, is_mcnemar=is_simple
+    )

@@ -9,38 +9,70 @@ from numpy.typing import ArrayLike
 from ..arithmetic import ratio
 from ..geo.geometry import polygon_parts
 
+# A vertex that turns by less than this angle, in radians, lies on a straight edge.
+_STRAIGHT = 1e-9
 
-def generalised(shared: ArrayLike, union: ArrayLike, enclosing: ArrayLike) -> np.ndarray:
-    return ratio(shared, union) - np.maximum(1 - ratio(union, enclosing), 0)
+
+def generalised_iou(shared: ArrayLike, union: ArrayLike, enclosing: ArrayLike) -> np.ndarray:
+    """GIoU from three areas: the intersection, the union and a shape that encloses both. It is between -1 and 1.
+
+    >>> float(generalised_iou(shared=2, union=4, enclosing=16))
+    -0.25
+    """
+    empty_share = np.maximum(1 - ratio(union, enclosing), 0)
+    return ratio(shared, union) - empty_share
 
 
 def shape_scores(first: np.ndarray, second: np.ndarray, enclosure: str = "hull") -> np.ndarray:
-    """(pairs, 2) IoU and GIoU of polygons that have an area."""
-    shared = shapely.area(shapely.intersection(first, second))
-    union = shapely.area(first) + shapely.area(second) - shared
+    """Scores each polygon of `first` against the same one of `second`, and returns (pairs, 2) IoU and GIoU.
+
+    The enclosing shape is the pair's convex "hull" or its bounding "box". Every polygon must have an area.
+
+    >>> shape_scores(np.array([shapely.box(0, 0, 1, 1)]), np.array([shapely.box(3, 0, 4, 1)])).tolist()
+    [[0.0, -0.5]]
+    """
     if not len(first):
         return np.empty((0, 2))
+    shared = shapely.area(shapely.intersection(first, second))
+    union = shapely.area(first) + shapely.area(second) - shared
     corners = _convex_corners(np.column_stack([first, second]))
     enclosing = shapely.area(shapely.convex_hull(corners) if enclosure == "hull" else shapely.envelope(corners))
-    return np.minimum(np.column_stack([ratio(shared, union), generalised(shared, union, enclosing)]), 1)
+    scores = np.column_stack([ratio(shared, union), generalised_iou(shared, union, enclosing)])
+    return np.minimum(scores, 1)  # Rounding can put equal shapes just above 1.
 
 
 def _convex_corners(pairs: np.ndarray) -> np.ndarray:
-    """A line through each pair's vertices, less those that cannot be on a hull, which is slow for every vertex."""
-    parts, owners = polygon_parts(pairs.ravel())
+    """For (pairs, 2) polygons, a line through those vertices of each pair that can be on its convex hull.
+
+    A hull of every vertex is slow, so those that turn inward or lie on a straight edge are dropped.
+    """
+    parts, polygon_of_ring = polygon_parts(pairs.ravel())
     rings = shapely.get_exterior_ring(parts)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    x, y = np.diff(points, axis=0).T
-    turn = (x[:-1] * y[1:] - y[:-1] * x[1:]) * np.where(shapely.is_ccw(rings), 1, -1).take(ring[1:-1])
-    kept = np.ones(len(points), bool)
-    kept[1:-1] = (turn >= 1e-9 * (x[:-1] * x[1:] + y[:-1] * y[1:])) | (ring[:-2] != ring[2:])
-    return np.asarray(shapely.linestrings(points[kept], indices=owners.take(ring[kept]) // 2))
+    vertices, ring_of_vertex = shapely.get_coordinates(rings, return_index=True)
+    # The cross and dot products of the edges into and out of each vertex. Outward corners have a positive turn.
+    dx, dy = np.diff(vertices, axis=0).T
+    orientation = np.where(shapely.is_ccw(rings), 1, -1).take(ring_of_vertex[1:-1])
+    turn = (dx[:-1] * dy[1:] - dy[:-1] * dx[1:]) * orientation
+    ahead = dx[:-1] * dx[1:] + dy[:-1] * dy[1:]
+    ends_ring = ring_of_vertex[:-2] != ring_of_vertex[2:]
+    kept = np.ones(len(vertices), bool)
+    kept[1:-1] = (turn >= _STRAIGHT * ahead) | ends_ring
+    pair_of_vertex = polygon_of_ring.take(ring_of_vertex[kept]) // 2
+    return np.asarray(shapely.linestrings(vertices[kept], indices=pair_of_vertex))
 
 
 def hull_area(*extents: np.ndarray) -> float:
-    """In pixels: the convex hull of the pixel corners, given each row's first column and the one after its last."""
+    """The area, in pixels, of the convex hull round the corners of some pixels.
+
+    Each extent is (2, rows): every row's first column, and the one after its last. Here are three pixels in an L:
+
+    >>> hull_area(np.array([[0, 0], [1, 2]]))
+    3.5
+    """
     corners = []
-    for firsts, ends in extents:
-        rows = np.flatnonzero(ends > firsts)
-        corners += [np.column_stack([columns[rows], rows + edge]) for columns in (firsts, ends) for edge in (0, 1)]
+    for first_columns, end_columns in extents:
+        rows = np.flatnonzero(end_columns > first_columns)
+        for columns in (first_columns[rows], end_columns[rows]):
+            corners.append(np.column_stack([columns, rows]))
+            corners.append(np.column_stack([columns, rows + 1]))
     return float(shapely.linestrings(np.concatenate(corners)).convex_hull.area)

@@ -13,91 +13,144 @@ from ..geo.geometry import in_threads
 from ..progress import SILENT, Progress
 from .giou import shape_scores
 
+# The columns of an array of scores.
+IOU, GIOU = 0, 1
+# An IoU must pass the threshold by this much, so that rounding cannot make a match of an IoU that equals it.
+_ROUNDING = 1e-12
+# How many pairs of shapes a thread scores at a time.
+_PAIRS_PER_CHUNK = 250
+
 
 @dataclass(frozen=True)
 class Objects:
+    """The objects of one layer."""
+
     shapes: np.ndarray  # valid polygons; None for those that take no part
     classes: np.ndarray
 
 
 @dataclass(frozen=True)
 class Side:
-    """For each object of one layer. An unmatched object is scored against the nearest of its class."""
+    """How each object of one layer fared. An unmatched object is scored against the nearest of its class."""
 
-    matched: np.ndarray
-    partner: np.ndarray  # index in the other layer; -1 for none
-    scores: np.ndarray  # (objects, 2) IoU and GIoU
+    matched: np.ndarray  # (objects,) booleans
+    scores: np.ndarray  # (objects, 2) IoU and GIoU; NaN where there is nothing to score
 
 
 @dataclass(frozen=True)
 class Quality:
-    pairs: int
-    false: int
-    missed: int
-    segmentation: float
-    recognition: float
-    panoptic: float
-    giou: float
+    """The scores of one class. The fields are in the order of the table of metrics."""
+
+    pairs: int  # matched objects
+    false: int  # objects that are only on the map
+    missed: int  # objects that are only in the reference
+    segmentation: float  # the mean IoU of the pairs
+    recognition: float  # the F1 score of finding objects
+    panoptic: float  # segmentation times recognition
+    giou: float  # the mean GIoU of the pairs
 
 
 def match(
     mapped: Objects, actual: Objects, enclosure: str = "hull", threshold: float = 0.5, progress: Progress = SILENT
 ) -> tuple[Side, Side]:
-    """Objects of one class match when their IoU is above the threshold: the best pairs first, each object once."""
-    score = partial(shape_scores, enclosure=enclosure)
-    first, second = shapely.STRtree(actual.shapes).query(mapped.shapes)
-    possible = (mapped.classes[first] == actual.classes[second]) & (
-        _iou_limit(mapped, actual, first, second) > threshold
-    )
-    first, second = first[possible], second[possible]
-    scores = in_threads(score, mapped.shapes[first], actual.shapes[second], progress=progress.part(0, 0.7), chunk=250)
-    sides = [
-        Side(np.zeros(n, bool), np.full(n, -1), np.full((n, 2), np.nan))
-        for n in (len(mapped.shapes), len(actual.shapes))
-    ]
-    taken: tuple[set[int], set[int]] = set(), set()
-    pairs = []
-    order = np.lexsort((second, first, -scores[:, 0]))
-    order = order[scores[order, 0] > threshold + 1e-12]
-    for pair, a, b in zip(order.tolist(), first[order].tolist(), second[order].tolist(), strict=True):
-        if a not in taken[0] and b not in taken[1]:
-            taken[0].add(a)
-            taken[1].add(b)
-            pairs.append(pair)
-    for side, own, other in ((sides[0], first[pairs], second[pairs]), (sides[1], second[pairs], first[pairs])):
-        side.matched[own], side.partner[own], side.scores[own] = True, other, scores[pairs]
-    for side, objects, others, part in ((sides[0], mapped, actual, (0.7, 0.85)), (sides[1], actual, mapped, (0.85, 1))):
-        lonely = ~side.matched & ~shapely.is_missing(objects.shapes)
-        side.scores[lonely, 0] = 0
-        own, other = _nearest(objects, others, lonely)
-        found = in_threads(score, objects.shapes[own], others.shapes[other], progress=progress.part(*part), chunk=250)
-        best = np.lexsort((-other, found[:, 1]))  # rising, so that the best is assigned last
-        side.partner[own[best]], side.scores[own[best]] = other[best], found[best]
-    return sides[0], sides[1]
+    """Pairs mapped objects with reference objects, and returns the map's side and then the reference's.
+
+    Objects of one class match when their IoU is above the threshold: the best pairs first, and each object once.
+    """
+    on_map, in_reference = _candidates(mapped, actual, threshold)
+    scores = _score_pairs(mapped.shapes[on_map], actual.shapes[in_reference], enclosure, progress.part(0, 0.7))
+    chosen = _best_pairs(on_map, in_reference, scores[:, IOU], threshold)
+    map_side = _side(len(mapped.shapes), on_map[chosen], scores[chosen])
+    reference_side = _side(len(actual.shapes), in_reference[chosen], scores[chosen])
+    _score_unmatched(map_side, mapped, actual, enclosure, progress.part(0.7, 0.85))
+    _score_unmatched(reference_side, actual, mapped, enclosure, progress.part(0.85, 1))
+    return map_side, reference_side
 
 
-def _iou_limit(mapped: Objects, actual: Objects, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _candidates(mapped: Objects, actual: Objects, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that may match, as indices into the map's objects and into the reference's."""
+    on_map, in_reference = shapely.STRtree(actual.shapes).query(mapped.shapes)
+    same_class = mapped.classes[on_map] == actual.classes[in_reference]
+    possible = same_class & (_iou_limit(mapped, actual, on_map, in_reference) > threshold)
+    return on_map[possible], in_reference[possible]
+
+
+def _iou_limit(mapped: Objects, actual: Objects, on_map: np.ndarray, in_reference: np.ndarray) -> np.ndarray:
     """The most that each pair's IoU can be, from areas and boxes alone. It spares most intersections."""
-    boxes = shapely.bounds(mapped.shapes)[first], shapely.bounds(actual.shapes)[second]
-    areas = shapely.area(mapped.shapes)[first], shapely.area(actual.shapes)[second]
-    shared = np.minimum(np.minimum(*areas), (np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2]).prod(1))
-    return ratio(shared, areas[0] + areas[1] - shared)
+    boxes = shapely.bounds(mapped.shapes)[on_map], shapely.bounds(actual.shapes)[in_reference]
+    box_overlap = (np.minimum(*boxes)[:, 2:] - np.maximum(*boxes)[:, :2]).prod(1)
+    map_areas = shapely.area(mapped.shapes)[on_map]
+    reference_areas = shapely.area(actual.shapes)[in_reference]
+    most_shared = np.minimum(np.minimum(map_areas, reference_areas), box_overlap)
+    return ratio(most_shared, map_areas + reference_areas - most_shared)
+
+
+def _score_pairs(first: np.ndarray, second: np.ndarray, enclosure: str, progress: Progress) -> np.ndarray:
+    score = partial(shape_scores, enclosure=enclosure)
+    return in_threads(score, first, second, progress=progress, chunk=_PAIRS_PER_CHUNK)
+
+
+def _best_pairs(on_map: np.ndarray, in_reference: np.ndarray, iou: np.ndarray, threshold: float) -> list[int]:
+    """Chooses among the candidate pairs by falling IoU, so that no object is used twice. Ties go to earlier objects."""
+    order = np.lexsort((in_reference, on_map, -iou))
+    order = order[iou[order] > threshold + _ROUNDING]
+    taken_on_map: set[int] = set()
+    taken_in_reference: set[int] = set()
+    chosen = []
+    for pair, mapped, actual in zip(order.tolist(), on_map[order].tolist(), in_reference[order].tolist(), strict=True):
+        if mapped not in taken_on_map and actual not in taken_in_reference:
+            taken_on_map.add(mapped)
+            taken_in_reference.add(actual)
+            chosen.append(pair)
+    return chosen
+
+
+def _side(count: int, matched: np.ndarray, scores: np.ndarray) -> Side:
+    """The side of a layer with `count` objects, given the indices and scores of those that matched."""
+    side = Side(matched=np.zeros(count, bool), scores=np.full((count, 2), np.nan))
+    side.matched[matched] = True
+    side.scores[matched] = scores
+    return side
+
+
+def _score_unmatched(side: Side, objects: Objects, others: Objects, enclosure: str, progress: Progress) -> None:
+    """Fills in each unmatched object's scores against the nearest of its class. With none, it has only an IoU of 0."""
+    unmatched = ~side.matched & ~shapely.is_missing(objects.shapes)
+    side.scores[unmatched, IOU] = 0
+    own, other = _nearest(objects, others, unmatched)
+    scores = _score_pairs(objects.shapes[own], others.shapes[other], enclosure, progress)
+    # Several may be equally near. In the order of rising GIoU the best is assigned last, and so it stands.
+    order = np.lexsort((-other, scores[:, GIOU]))
+    side.scores[own[order]] = scores[order]
 
 
 def _nearest(objects: Objects, others: Objects, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs of each wanted object and all its equally nearest of the same class."""
+    """Pairs each wanted object with all its equally nearest of the same class, as indices into the two layers."""
     pairs = [np.empty((2, 0), int)]
     for value in np.unique(objects.classes[wanted]):
-        own, other = np.flatnonzero(wanted & (objects.classes == value)), np.flatnonzero(others.classes == value)
-        found = shapely.STRtree(others.shapes[other]).query_nearest(objects.shapes[own])
-        pairs.append(np.array([own[found[0]], other[found[1]]]))
+        own = np.flatnonzero(wanted & (objects.classes == value))
+        other = np.flatnonzero(others.classes == value)
+        queried, nearest = shapely.STRtree(others.shapes[other]).query_nearest(objects.shapes[own])
+        pairs.append(np.array([own[queried], other[nearest]]))
     own, other = np.concatenate(pairs, 1)
     return own, other
 
 
 def quality(scores: np.ndarray, false: int, missed: int) -> Quality:
-    """Panoptic quality, from the (pairs, 2) IoU and GIoU of one class."""
+    """Computes the panoptic quality of one class, from the (pairs, 2) IoU and GIoU of its matched objects.
+
+    >>> found = quality(np.array([[0.75, 0.5]]), false=1, missed=1)
+    >>> found.segmentation, found.recognition, found.panoptic
+    (0.75, 0.5, 0.375)
+    """
     pairs = len(scores)
-    count = pairs + false / 2 + missed / 2
-    shares = float(ratio(pairs, count)), float(ratio(scores[:, 0].sum(), count))
-    return Quality(pairs, false, missed, mean_of_known(scores[:, 0]), *shares, mean_of_known(scores[:, 1]))
+    objects = pairs + false / 2 + missed / 2
+    return Quality(
+        pairs=pairs,
+        false=false,
+        missed=missed,
+        segmentation=mean_of_known(scores[:, IOU]),
+        recognition=float(ratio(pairs, objects)),
+        panoptic=float(ratio(scores[:, IOU].sum(), objects)),
+        giou=mean_of_known(scores[:, GIOU]),
+    )

@@ -14,13 +14,16 @@ from ..arithmetic import mean_of_known
 from ..geo.grid import Grid
 from ..legend import Legend
 from .estimates import Estimate, PairedTest, Weighted
-from .matrix import kappa_variance, score
+from .matrix import Scores, kappa_variance, score
 
+# The bases of a figure: a count of all pixels, a count of the points, or an estimate from points weighted by area.
 PIXELS, POINTS, WEIGHTED = "pixels", "points", "area_weighted"
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The points that were scored, in the first map's CRS."""
+
     x: np.ndarray
     y: np.ndarray
     classes: np.ndarray  # (points, maps + 1) indices into the legend; the reference is last
@@ -28,40 +31,50 @@ class Sample:
 
 @dataclass(frozen=True)
 class PixelResult:
-    counts: np.ndarray
-    hectares: np.ndarray | None
-    giou: np.ndarray
-    ceiling: np.ndarray
+    """One map's results over all pixels. Classes are in the order of the legend."""
+
+    counts: np.ndarray  # the error matrix, in pixels
+    hectares: np.ndarray | None  # the same in hectares; None without a CRS
+    giou: np.ndarray  # by class
+    ceiling: np.ndarray  # by class: the GIoU that a perfect map would score
 
 
 @dataclass(frozen=True)
 class MapResult:
+    """One map's results, on each basis that the reference allows."""
+
     name: str
     hectares: np.ndarray  # by class; NaN without a CRS
     pixels: PixelResult | None  # None against points
-    point_counts: np.ndarray
+    point_counts: np.ndarray  # the error matrix, in points
     weighted: Weighted | None  # None where a stratum has no point
     design: str  # simple, stratified, post-stratified or none
 
     def matrices(self) -> dict[str, np.ndarray]:
-        found = {
-            PIXELS: self.pixels.counts if self.pixels else None,
-            POINTS: self.point_counts,
-            WEIGHTED: self.weighted.proportions if self.weighted else None,
-        }
-        return {basis: matrix for basis, matrix in found.items() if matrix is not None}
+        """The error matrices, by basis."""
+        matrices = {}
+        if self.pixels:
+            matrices[PIXELS] = self.pixels.counts
+        matrices[POINTS] = self.point_counts
+        if self.weighted:
+            matrices[WEIGHTED] = self.weighted.proportions
+        return matrices
 
     @property
     def best_basis(self) -> str:
-        """A census beats an estimate, and an estimate beats raw counts of points."""
-        return PIXELS if self.pixels else WEIGHTED if self.weighted else POINTS
+        """The basis to quote. A census beats an estimate, and an estimate beats raw counts of points."""
+        if self.pixels:
+            return PIXELS
+        return WEIGHTED if self.weighted else POINTS
 
 
 class Figure(NamedTuple):
+    """One row of the table of metrics. Only estimates have a standard error and the ends of a 95 % interval."""
+
     map: str
     basis: str
     measure: str
-    class_value: int | None
+    class_value: int | None  # None for a figure of the whole map
     class_name: str | None
     value: float
     standard_error: float = math.nan
@@ -71,81 +84,22 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    reference: str
+    """Everything that `assess` found."""
+
+    reference: str  # its name
     legend: Legend
     maps: list[MapResult]
     sample: Sample
-    tests: dict[tuple[int, int], PairedTest]
-    left_out: Counter[str]
+    tests: dict[tuple[int, int], PairedTest]  # by the indices of two maps
+    left_out: Counter[str]  # pixels or points, by reason
     notes: list[str]
     warnings: list[str]
-    thumbnail: np.ndarray
+    thumbnail: np.ndarray  # (rows, columns, layers) classes of the maps, and then of a reference that is not points
     grid: Grid
     seed: int | None  # None when the points are the user's
 
-    def figures(self) -> list[Figure]:
-        figures = [figure for result in self.maps for figure in self._of_map(result)]
-        for (first, second), test in self.tests.items():
-            pair = f"{self.maps[first].name} - {self.maps[second].name}"
-            figures += [
-                _figure(pair, "paired_test", "accuracy_difference", test.difference, lowest=-1),
-                _figure(pair, "paired_test", "only_first_right", test.only_first),
-                _figure(pair, "paired_test", "only_second_right", test.only_second),
-                _figure(pair, "paired_test", "p_value", test.p_value),
-            ]
-        unit = PIXELS if self.maps[0].pixels else POINTS
-        return figures + [Figure("", unit, "left_out", None, reason, count) for reason, count in self.left_out.items()]
-
-    def _of_map(self, result: MapResult) -> Iterator[Figure]:
-        for basis, matrix in result.matrices().items():
-            scores = score(matrix)
-            whole: dict[str, Estimate | float] = {
-                "overall_accuracy": scores.overall,
-                "kappa": scores.kappa,
-                "mean_iou": scores.mean_iou,
-                "mean_f1": mean_of_known(scores.f1),
-                "quantity_disagreement": scores.quantity,
-                "allocation_disagreement": scores.allocation,
-            }
-            by_class: dict[str, np.ndarray | list[Estimate]] = {
-                "users_accuracy": scores.users,
-                "producers_accuracy": scores.producers,
-                "f1": scores.f1,
-                "iou": scores.iou,
-            }
-            if basis == result.best_basis:
-                by_class["map_ha"] = result.hectares
-            if basis != WEIGHTED:
-                whole["count"] = matrix.sum()
-            if basis == PIXELS and (pixels := result.pixels):
-                whole["mean_giou"] = mean_of_known(pixels.giou)
-                areas = np.full(matrix.shape, np.nan) if pixels.hectares is None else pixels.hectares
-                by_class |= {"giou": pixels.giou, "giou_ceiling": pixels.ceiling, "reference_ha": areas.sum(0)}
-            # Kappa's variance holds for a simple random sample alone.
-            if basis == POINTS and (result.pixels or result.design == "simple"):
-                whole["kappa"] = Estimate(scores.kappa, math.sqrt(max(kappa_variance(matrix), 0)))
-            if basis == WEIGHTED and (weighted := result.weighted):
-                total = result.hectares.sum()
-                whole["overall_accuracy"] = weighted.overall
-                by_class |= {
-                    "users_accuracy": weighted.users,
-                    "producers_accuracy": weighted.producers,
-                    "f1": weighted.f1,
-                    "iou": weighted.iou,
-                    "reference_share": weighted.share,
-                    "reference_ha": [Estimate(share.value * total, share.error * total) for share in weighted.share],
-                }
-            for measure, value in whole.items():
-                yield _figure(result.name, basis, measure, value, lowest=-1 if measure == "kappa" else 0)
-            for measure, values in by_class.items():
-                for entry, value in zip(self.legend.values(), values, strict=True):
-                    figure = _figure(
-                        result.name, basis, measure, value, highest=np.inf if measure.endswith("_ha") else 1
-                    )
-                    yield figure._replace(class_value=entry.value, class_name=entry.name)
-
     def headline(self, index: int = 0) -> dict[str, float]:
-        """NaN where a figure is undefined."""
+        """The main figures of one map, under the names of the algorithm's outputs. An undefined figure is NaN."""
         result = self.maps[index]
         scores = score(result.matrices()[result.best_basis])
         return {
@@ -157,10 +111,94 @@ class Assessment:
             "AREA_WEIGHTED_ACCURACY": result.weighted.overall.value if result.weighted else math.nan,
         }
 
+    def figures(self) -> list[Figure]:
+        """All figures as one table: those of each map, then the paired tests, then what was left out."""
+        figures: list[Figure] = []
+        for result in self.maps:
+            figures += self._map_figures(result)
+        for (first, second), test in self.tests.items():
+            pair = f"{self.maps[first].name} - {self.maps[second].name}"
+            figures += [
+                _figure(pair, "paired_test", "accuracy_difference", test.difference, lowest=-1),
+                _figure(pair, "paired_test", "only_first_right", test.only_first),
+                _figure(pair, "paired_test", "only_second_right", test.only_second),
+                _figure(pair, "paired_test", "p_value", test.p_value),
+            ]
+        unit = PIXELS if self.maps[0].pixels else POINTS
+        for reason, count in self.left_out.items():
+            figures.append(
+                Figure(map="", basis=unit, measure="left_out", class_value=None, class_name=reason, value=count)
+            )
+        return figures
+
+    def _map_figures(self, result: MapResult) -> Iterator[Figure]:
+        for basis, matrix in result.matrices().items():
+            scores = score(matrix)
+            for measure, value in _whole_map_measures(result, basis, matrix, scores).items():
+                yield _figure(result.name, basis, measure, value, lowest=-1 if measure == "kappa" else 0)
+            for measure, values in _class_measures(result, basis, scores).items():
+                highest = np.inf if measure.endswith("_ha") else 1
+                for entry, value in zip(self.legend.values(), values, strict=True):
+                    figure = _figure(result.name, basis, measure, value, highest=highest)
+                    yield figure._replace(class_value=entry.value, class_name=entry.name)
+
+
+def _whole_map_measures(
+    result: MapResult, basis: str, matrix: np.ndarray, scores: Scores
+) -> dict[str, Estimate | float]:
+    measures: dict[str, Estimate | float] = {
+        "overall_accuracy": scores.overall,
+        "kappa": scores.kappa,
+        "mean_iou": scores.mean_iou,
+        "mean_f1": mean_of_known(scores.f1),
+        "quantity_disagreement": scores.quantity,
+        "allocation_disagreement": scores.allocation,
+    }
+    if basis != WEIGHTED:
+        measures["count"] = matrix.sum()
+    if basis == PIXELS and result.pixels:
+        measures["mean_giou"] = mean_of_known(result.pixels.giou)
+    # Kappa's variance holds for a simple random sample alone. Points drawn from all pixels are always one.
+    if basis == POINTS and (result.pixels or result.design == "simple"):
+        measures["kappa"] = Estimate(scores.kappa, math.sqrt(max(kappa_variance(matrix), 0)))
+    if basis == WEIGHTED and result.weighted:
+        measures["overall_accuracy"] = result.weighted.overall
+    return measures
+
+
+def _class_measures(result: MapResult, basis: str, scores: Scores) -> dict[str, np.ndarray | list[Estimate]]:
+    measures: dict[str, np.ndarray | list[Estimate]] = {
+        "users_accuracy": scores.users,
+        "producers_accuracy": scores.producers,
+        "f1": scores.f1,
+        "iou": scores.iou,
+    }
+    if basis == result.best_basis:
+        measures["map_ha"] = result.hectares
+    if basis == PIXELS and result.pixels:
+        pixels = result.pixels
+        hectares = np.full(pixels.counts.shape, np.nan) if pixels.hectares is None else pixels.hectares
+        measures |= {"giou": pixels.giou, "giou_ceiling": pixels.ceiling, "reference_ha": hectares.sum(0)}
+    if basis == WEIGHTED and result.weighted:
+        weighted = result.weighted
+        total = result.hectares.sum()
+        measures |= {
+            "users_accuracy": weighted.users,
+            "producers_accuracy": weighted.producers,
+            "f1": weighted.f1,
+            "iou": weighted.iou,
+            "reference_share": weighted.share,
+            "reference_ha": [Estimate(share.value * total, share.error * total) for share in weighted.share],
+        }
+    return measures
+
 
 def _figure(
     name: str, basis: str, measure: str, value: Estimate | float, lowest: float = 0, highest: float = 1
 ) -> Figure:
-    if isinstance(value, Estimate):
-        return Figure(name, basis, measure, None, None, value.value, value.error, *value.interval(lowest, highest))
-    return Figure(name, basis, measure, None, None, float(value))
+    """A figure that belongs to no class. The interval of an estimate is cut to `lowest` and `highest`."""
+    figure = Figure(map=name, basis=basis, measure=measure, class_value=None, class_name=None, value=math.nan)
+    if not isinstance(value, Estimate):
+        return figure._replace(value=float(value))
+    low, high = value.interval(lowest, highest)
+    return figure._replace(value=value.value, standard_error=value.error, low=low, high=high)

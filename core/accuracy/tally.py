@@ -1,0 +1,196 @@
+"""The census's work on one window. Everything is counted on runs of pixels (see `runs.py`)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..arithmetic import cross_table
+from ..geo.grid import Window
+from ..geo.ground import PixelAreas
+from ..labels.classmap import LOWEST_CLASS, NO_DATA, Code
+from ..labels.window_labels import Recoded, WindowLabels
+from .runs import Runs
+from .sampling import draw
+
+# The values of the disagreement raster.
+AGREE, DISAGREE, NOT_SCORED = 0, 1, 255
+# The one stratum of a sample that is not stratified.
+WHOLE_MAP = 0
+
+Pair = tuple[int, int]  # the class, or the reason for none, on a map and in the reference
+PairCount = tuple[Pair, int, float]  # a pair, with its pixels and its square metres
+Draw = tuple[np.ndarray, np.ndarray]  # random keys, and each drawn pixel's row, column and class in each layer
+
+
+@dataclass
+class Tally:
+    """What one window holds. `Census` describes the same things for the whole grid."""
+
+    codes: list[set[Code]]
+    looked_up: np.ndarray
+    thumbnail: np.ndarray
+    pairs: list[list[PairCount]]  # for each map
+    extents: list[dict[int, np.ndarray]] = field(default_factory=list)
+    draws: dict[int, Draw] = field(default_factory=dict)  # by stratum
+    disagreement: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class WindowCounter:
+    """The function that the workers call on each window."""
+
+    map_count: int
+    areas: PixelAreas | None
+    thumbnail_step: int  # the thumbnail shows one row and one column in this many
+    points: int
+    stratified: bool
+    seed: int
+    with_disagreement: bool
+
+    def __call__(self, task: tuple[Window, list[WindowLabels], np.ndarray]) -> Tally:
+        """Tallies a window, given each layer's labels in it and the (pixels, 2) rows and columns to look up."""
+        window, labels, lookups = task
+        runs = Runs.of(window, labels)
+        unmapped = _without_class(runs, runs.layers[: self.map_count])
+        scored = np.flatnonzero(~(unmapped | _without_class(runs, runs.layers[-1:])))
+        lookup_positions = (lookups - (window.top, window.left)) @ (window.width, 1)
+        tally = Tally(
+            codes=[layer.codes for layer in runs.layers],
+            looked_up=runs.classes_at(lookup_positions),
+            thumbnail=self._thumbnail(runs),
+            pairs=self._pairs(runs, unmapped),
+        )
+        has_reference = len(labels) > self.map_count
+        if has_reference:
+            tally.extents = _extents(runs, scored)
+        if self.points:
+            tally.draws = self._draws(runs, scored)
+        if self.with_disagreement:
+            tally.disagreement = _disagreement(runs, scored)
+        return tally
+
+    def _thumbnail(self, runs: Runs) -> np.ndarray:
+        """The classes of the pixels whose row and column in the whole grid are multiples of the step."""
+        window, step = runs.window, self.thumbnail_step
+        rows = np.arange(-window.top % step, window.height, step)
+        columns = np.arange(-window.left % step, window.width, step)
+        return runs.classes_at(rows[:, None] * window.width + columns)
+
+    def _pairs(self, runs: Runs, unmapped: np.ndarray) -> list[list[PairCount]]:
+        """For each map, the pairs of its class and the reference's that occur, with their sizes."""
+        lengths = runs.lengths.astype(float)
+        run_areas = None
+        pixel_area = 0.0
+        if self.areas and self.areas.constant is not None:
+            pixel_area = self.areas.constant
+        elif self.areas:
+            # Pixels differ in area, so each run is measured at its middle.
+            rows, columns = np.divmod(runs.starts, runs.window.width)
+            run_areas = lengths * self.areas.at(runs.window.left + columns + lengths / 2, runs.window.top + rows + 0.5)
+
+        reference = runs.layers[-1]
+        by_map = []
+        for layer in runs.layers[: self.map_count]:
+            # An extra, last class takes the runs where any of the maps has no data.
+            classes = [*layer.table.tolist(), NO_DATA]
+            index = np.where(unmapped, len(classes) - 1, layer.index) if self.map_count > 1 else layer.index
+            shape = len(classes), len(reference.table)
+            pixels = cross_table(index, reference.index, shape, lengths)
+            areas = pixels * pixel_area if run_areas is None else cross_table(index, reference.index, shape, run_areas)
+            counts: list[PairCount] = []
+            for row, column in np.argwhere(pixels):
+                pair = classes[row], int(reference.table[column])
+                counts.append((pair, int(pixels[row, column]), areas[row, column]))
+            by_map.append(counts)
+        return by_map
+
+    def _draws(self, runs: Runs, scored: np.ndarray) -> dict[int, Draw]:
+        """Draws the window's candidates for the sample, in each stratum."""
+        if self.stratified:
+            first_map = runs.layers[0]
+            scored_index = first_map.index[scored]
+            strata = {int(value): scored[scored_index == index] for index, value in enumerate(first_map.table)}
+        else:
+            strata = {WHOLE_MAP: scored}
+        # The seed depends on the window's place, so the sample does not depend on which worker draws it.
+        rng = np.random.default_rng([self.seed, runs.window.top, runs.window.left])
+        return {
+            stratum: _draw_pixels(rng, runs, members, self.points)
+            for stratum, members in strata.items()
+            if len(members)
+        }
+
+
+def _without_class(runs: Runs, layers: list[Recoded]) -> np.ndarray:
+    """For each run, whether any of these layers has no class there."""
+    missing = np.zeros(len(runs.starts), bool)
+    for layer in layers:
+        is_class = layer.table >= LOWEST_CLASS
+        if not is_class.all():
+            missing |= ~is_class.take(layer.index)
+    return missing
+
+
+def _draw_pixels(rng: np.random.Generator, runs: Runs, members: np.ndarray, count: int) -> Draw:
+    """Draws up to `count` pixels evenly from the runs with the indices `members`."""
+    # Lay the runs end to end, draw places along that line, and find the run that each place is in.
+    ends = np.cumsum(runs.lengths[members])
+    ranks, keys = draw(rng, int(ends[-1]), count)
+    member = np.searchsorted(ends, ranks, "right")
+    run = members[member]
+    positions = runs.starts[run] + runs.lengths[run] - (ends[member] - ranks)
+    rows, columns = np.divmod(positions, runs.window.width)
+    return keys, np.column_stack([rows + runs.window.top, columns + runs.window.left, runs.classes_at(positions)])
+
+
+def _disagreement(runs: Runs, scored: np.ndarray) -> np.ndarray:
+    """The window's pixels as AGREE, DISAGREE or NOT_SCORED, for the first map."""
+    verdicts = np.full(len(runs.starts), NOT_SCORED, np.uint8)
+    verdicts[scored] = (runs.layers[0].classes != runs.layers[-1].classes)[scored]  # True is stored as DISAGREE
+    return np.repeat(verdicts, runs.lengths).reshape(runs.window.shape)
+
+
+def _extents(runs: Runs, scored: np.ndarray) -> list[dict[int, np.ndarray]]:
+    """For each layer, the extent of each class on the scored runs. GIoU's convex hulls are made from these."""
+    window = runs.window
+    starts = runs.starts[scored]
+    runs_in_row = np.diff(np.searchsorted(starts, np.arange(window.height + 1) * window.width))
+    rows = np.repeat(np.arange(window.height), runs_in_row)
+    first_columns = starts - rows * window.width + window.left
+    end_columns = first_columns + runs.lengths[scored]
+
+    by_layer = []
+    for layer in runs.layers:
+        # There is one cell for each entry of the layer's table and each row.
+        cells = layer.index[scored].astype(np.intp, copy=False) * window.height + rows
+        extents = empty_extent(len(layer.table) * window.height)
+        # Of repeated indices the last assignment stands, and runs are in order.
+        extents[0][cells[::-1].copy()] = first_columns[::-1].copy()
+        extents[1][cells] = end_columns
+        by_entry = extents.reshape(2, -1, window.height).swapaxes(0, 1)
+        # Several entries may give the same class.
+        by_class: dict[int, np.ndarray] = {}
+        for value, extent in zip(layer.table.tolist(), by_entry, strict=True):
+            if not extent[1].any():
+                continue
+            if value in by_class:
+                widen_extent(by_class[value], extent)
+            else:
+                by_class[value] = extent
+        by_layer.append(by_class)
+    return by_layer
+
+
+def empty_extent(rows: int) -> np.ndarray:
+    """An extent that holds no pixel. An extent is (2, rows): each row's first column, and the one after its last."""
+    extent = np.zeros((2, rows), np.int32)
+    extent[0] = np.iinfo(np.int32).max
+    return extent
+
+
+def widen_extent(extent: np.ndarray, other: np.ndarray) -> None:
+    """Widens `extent` in place, so that it covers `other` too."""
+    np.minimum(extent[0], other[0], out=extent[0])
+    np.maximum(extent[1], other[1], out=extent[1])
