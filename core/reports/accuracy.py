@@ -1,37 +1,74 @@
-"""The report of `assess` and `comparemaps`. Its figures all come from the table output's."""
+"""The report of `assess` and `comparemaps`. It shows the same figures as their table of metrics."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..accuracy.results import PIXELS, POINTS, WEIGHTED, Assessment, Figure, MapResult
 from ..language import tr
 from .charts import grouped_bars, heat_map
-from .page import Html, bullets, cards, figure, join, key, number, percent, swatch, table, tag, translated, write_page
+from .page import (
+    PERCENT_SIGN,
+    Html,
+    bullets,
+    cards,
+    figure,
+    join,
+    key,
+    number,
+    percent,
+    swatch,
+    table,
+    tag,
+    translated,
+    whole_number,
+    write_page,
+)
 from .pictures import class_picture
+
+_WHOLE_MAP_MEASURES = (
+    "overall_accuracy",
+    "kappa",
+    "mean_f1",
+    "mean_iou",
+    "mean_giou",
+    "quantity_disagreement",
+    "allocation_disagreement",
+)
+_CLASS_MEASURES = ("users_accuracy", "producers_accuracy", "f1", "iou")
 
 
 def write_accuracy_report(assessment: Assessment, path: Path) -> None:
-    report, maps = _Report(assessment), assessment.maps
-    title = (
-        tr("Accuracy of {name}", name=maps[0].name)
-        if len(maps) == 1
-        else tr("Comparison of {count} maps", count=len(maps))
-    )
-    lead = tag(
-        "p", tr("Reference: {name}.", name=assessment.reference), " ", report.basis_sentence(maps[0]), class_="lead"
-    )
-    warnings = [tag("p", warning, class_="warning") for warning in assessment.warnings]
-    summary = report.headline(maps[0]) if len(maps) == 1 else report.comparison()
-    details = [report.details(result, named=len(maps) > 1) for result in maps]
+    """Writes the report on one map, or the comparison of several."""
+    report = _Report(assessment)
+    maps = assessment.maps
+    if len(maps) == 1:
+        title = tr("Accuracy of {name}", name=maps[0].name)
+        summary = report.headline(maps[0])
+        details = report.only_map_details(maps[0])
+    else:
+        title = tr("Comparison of {count} maps", count=len(maps))
+        summary = report.comparison()
+        details = join(report.compared_map_details(result) for result in maps)
+    reference = tr("Reference: {name}.", name=assessment.reference)
     write_page(
-        path, title, lead, *warnings, summary, report.thumbnails(), *details, report.explanation(), report.method()
+        path,
+        title,
+        tag("p", reference, " ", _basis_sentence(maps[0]), class_="lead"),
+        *(tag("p", warning, class_="warning") for warning in assessment.warnings),
+        summary,
+        report.thumbnails(),
+        details,
+        report.explanation(),
+        _left_out(assessment),
+        _method(assessment),
     )
 
 
-def _measures() -> dict[str, str]:
+def _measure_names() -> dict[str, str]:
+    """What the report calls each measure. It is a function because the language can change."""
     return {
         "overall_accuracy": tr("Overall accuracy"),
         "kappa": tr("Kappa"),
@@ -53,190 +90,188 @@ def _measures() -> dict[str, str]:
 
 
 class _Report:
+    """The sections that show an assessment's figures."""
+
     def __init__(self, assessment: Assessment) -> None:
-        self._all, self._legend, self._names = assessment, translated(assessment.legend), _measures()
-        self._figures = {(f.map, f.basis, f.measure, f.class_value): f for f in assessment.figures()}
-        self._bases = {
-            PIXELS: tr("All pixels"),
-            POINTS: tr("Points, counted"),
-            WEIGHTED: tr("Points, weighted by area"),
-        }
+        self._assessment = assessment
+        self._maps = assessment.maps
+        self._legend = translated(assessment.legend)
+        self._names = _measure_names()
+        self._figures = {(row.map, row.basis, row.measure, row.class_value): row for row in assessment.figures()}
+        # The measures of the summaries. GIoU needs a reference on every pixel.
+        self._main_measures = ["overall_accuracy", "kappa", "mean_iou"]
+        self._main_class_measures = ["users_accuracy", "producers_accuracy", "iou"]
+        if self._maps[0].pixels:
+            self._main_measures.append("mean_giou")
+            self._main_class_measures.append("giou")
 
-    def _figure(self, result: MapResult, measure: str, value: int | None = None, basis: str = "") -> Figure:
-        found = self._figures.get((result.name, basis or result.best_basis, measure, value))
-        return found or Figure("", "", measure, None, None, math.nan)
+    def _figure(self, result: MapResult, measure: str, class_value: int | None = None, basis: str = "") -> Figure:
+        """Looks up a figure, on the map's best basis unless another is named. One that does not exist is NaN."""
+        found = self._figures.get((result.name, basis or result.best_basis, measure, class_value))
+        return found or Figure(map="", basis="", measure=measure, class_value=None, class_name=None, value=math.nan)
 
-    def _cell(self, result: MapResult, measure: str, value: int | None = None, basis: str = "") -> Html:
-        found = self._figure(result, measure, value, basis)
-        show: Callable[[float], str] = (
-            _hectares if measure.endswith("_ha") else number if measure == "kappa" else percent
-        )
-        if not found.standard_error > 0:
-            return join([show(found.value)])
-        ends = " \N{EN DASH} ".join(show(end).removesuffix("\N{NO-BREAK SPACE}%") for end in (found.low, found.high))
-        return join([show(found.value), tag("small", ends)])
+    def _cell(self, result: MapResult, measure: str, class_value: int | None = None, basis: str = "") -> Html:
+        """A figure for a table, with its interval if it has one."""
+        found = self._figure(result, measure, class_value, basis)
+        text = _written(measure, found.value)
+        if found.standard_error > 0:
+            low = _written(measure, found.low).removesuffix(PERCENT_SIGN)
+            high = _written(measure, found.high).removesuffix(PERCENT_SIGN)
+            return _with_interval(text, low, high)
+        return join([text])
 
-    def basis_sentence(self, result: MapResult) -> str:
-        points = int(result.point_counts.sum())
-        if result.pixels:
-            count = int(result.pixels.counts.sum())
-            return tr(
-                "Scored on {pixels:,} pixels, and on {points:,} random points among them.", pixels=count, points=points
-            )
-        if result.weighted:
-            return tr("Scored on {points:,} labelled points, weighted by area.", points=points)
-        return tr("Scored on {points:,} labelled points, as plain counts.", points=points)
+    def _headings(self, measures: Sequence[str]) -> list[str]:
+        return [self._names[measure] for measure in measures]
+
+    def _values_by_class(self, result: MapResult, measure: str) -> list[float]:
+        return [self._figure(result, measure, class_value).value for class_value in self._legend]
+
+    def _bars_by_class(self, series: dict[str, list[float]], description: str, caption: str) -> Html:
+        class_names = [entry.name for entry in self._legend.values()]
+        return figure(grouped_bars(class_names, series, description), caption)
 
     def headline(self, result: MapResult) -> Html:
-        measures = ["overall_accuracy", "kappa", "mean_iou"] + ["mean_giou"] * bool(result.pixels)
+        """The main figures of the only map."""
         values = [
-            (self._names[m], (number if m == "kappa" else percent)(self._figure(result, m).value)) for m in measures
+            (self._names[measure], _written(measure, self._figure(result, measure).value))
+            for measure in self._main_measures
         ]
-        return cards(
-            [*values, (tr("Points that agree"), percent(self._figure(result, "overall_accuracy", basis=POINTS).value))]
-        )
+        agreeing = self._figure(result, "overall_accuracy", basis=POINTS)
+        return cards([*values, (tr("Points that agree"), percent(agreeing.value))])
 
     def comparison(self) -> Html:
-        maps, entries = self._all.maps, list(self._legend.values())
-        names, whole = [result.name for result in maps], ["overall_accuracy", "kappa", "mean_iou"]
-        whole += ["mean_giou"] * bool(maps[0].pixels)
-        summary = table(
-            [tr("Map"), *(self._names[measure] for measure in whole), tr("Points that agree")],
+        """Several maps side by side."""
+        series = {result.name: self._values_by_class(result, "iou") for result in self._maps}
+        return join(
             [
-                [r.name, *(self._cell(r, m) for m in whole), self._cell(r, "overall_accuracy", basis=POINTS)]
-                for r in maps
-            ],
-            tr("All maps are scored on the same pixels and the same points."),
+                self._compared_summary(),
+                self._compared_areas(),
+                self._compared_accuracy(),
+                self._bars_by_class(series, "IoU", tr("IoU by class and method.")),
+                _paired_tests(self._assessment),
+            ]
         )
-        areas = table(
-            [tr("Class"), tr("Reference"), *names],
-            [
-                [
-                    swatch(e),
-                    self._cell(maps[0], "reference_ha", e.value),
-                    *(self._cell(r, "map_ha", e.value) for r in maps),
-                ]
-                for e in entries
-            ],
-            tr("Area by class and method, in hectares."),
-        )
-        measures = ["users_accuracy", "producers_accuracy", "iou"] + ["giou"] * bool(maps[0].pixels)
-        accuracy = table(
-            [tr("Class"), tr("Map"), *(self._names[measure] for measure in measures)],
-            [
-                [swatch(e) if r is maps[0] else "", r.name, *(self._cell(r, m, e.value) for m in measures)]
-                for e in entries
-                for r in maps
-            ],
-            tr("Accuracy by class and method."),
-        )
-        series = {r.name: [self._figure(r, "iou", e.value).value for e in entries] for r in maps}
-        bars = figure(grouped_bars([e.name for e in entries], series, "IoU"), tr("IoU by class and method."))
-        return join([summary, areas, accuracy, bars, self._tests()])
 
-    def _tests(self) -> Html:
-        rows, maps = [], self._all.maps
-        for (first, second), test in self._all.tests.items():
-            ends = " \N{EN DASH} ".join(number(100 * end, 1) for end in test.difference.interval(-1))
-            difference = join([number(100 * test.difference.value, 1), tag("small", ends)])
-            p_value = "< 0.001" if test.p_value < 0.001 else number(test.p_value)
-            rows.append([maps[first].name, maps[second].name, difference, test.only_first, test.only_second, p_value])
-        mcnemar = all(test.is_mcnemar for test in self._all.tests.values())
-        method = (
-            tr("McNemar's exact test.")
-            if mcnemar
-            else tr("A z-test of the area-weighted difference, as the sample is stratified.")
-        )
-        caption = tr(
-            "Paired tests on the points. A p-value under 0.05 means that the difference is unlikely to be "
-            "chance; none is corrected for testing many pairs."
-        )
-        headings = [
-            tr("First map"),
-            tr("Second map"),
-            tr("Difference (% points)"),
-            tr("Only first right"),
-            tr("Only second right"),
-            "p",
-        ]
-        return table(headings, rows, f"{caption} {method}")
+    def _compared_summary(self) -> Html:
+        rows = []
+        for result in self._maps:
+            cells = [self._cell(result, measure) for measure in self._main_measures]
+            rows.append([result.name, *cells, self._cell(result, "overall_accuracy", basis=POINTS)])
+        headings = [tr("Map"), *self._headings(self._main_measures), tr("Points that agree")]
+        return table(headings, rows, tr("All maps are scored on the same pixels and the same points."))
+
+    def _compared_areas(self) -> Html:
+        rows = []
+        for entry in self._legend.values():
+            on_maps = [self._cell(result, "map_ha", entry.value) for result in self._maps]
+            rows.append([swatch(entry), self._cell(self._maps[0], "reference_ha", entry.value), *on_maps])
+        headings = [tr("Class"), tr("Reference"), *(result.name for result in self._maps)]
+        return table(headings, rows, tr("Area by class and method, in hectares."))
+
+    def _compared_accuracy(self) -> Html:
+        rows = []
+        for entry in self._legend.values():
+            for result in self._maps:
+                # A class is named in the first of its rows only.
+                heading = swatch(entry) if result is self._maps[0] else ""
+                cells = [self._cell(result, measure, entry.value) for measure in self._main_class_measures]
+                rows.append([heading, result.name, *cells])
+        headings = [tr("Class"), tr("Map"), *self._headings(self._main_class_measures)]
+        return table(headings, rows, tr("Accuracy by class and method."))
 
     def thumbnails(self) -> Html:
-        names = [result.name for result in self._all.maps] + [tr("Reference")] * bool(self._all.maps[0].pixels)
-        layers = (
-            self._all.thumbnail[::-1] if self._all.grid.transform[5] > 0 and self._all.grid.crs else self._all.thumbnail
-        )
+        """Small pictures of the maps, and of the reference unless it is points."""
+        names = [result.name for result in self._maps]
+        if self._maps[0].pixels:
+            names.append(tr("Reference"))
+        layers, grid = self._assessment.thumbnail, self._assessment.grid
+        rows_run_north = grid.transform[5] > 0 and grid.crs
+        if rows_run_north:
+            layers = layers[::-1]
         pictures = [
             figure(class_picture(layers[..., index], self._legend, name), name) for index, name in enumerate(names)
         ]
         return join([tag("div", *pictures, class_="pictures"), key(self._legend)])
 
-    def details(self, result: MapResult, named: bool) -> Html:
-        parts = [tag("h2", result.name if named else tr("By class"))]
-        measures = ["users_accuracy", "producers_accuracy", "f1", "iou"]
+    def only_map_details(self, result: MapResult) -> Html:
+        """All the figures of a map that has the report to itself."""
+        series = {self._names[measure]: self._values_by_class(result, measure) for measure in self._main_class_measures}
+        return join(
+            [
+                tag("h2", tr("By class")),
+                *self._class_tables(result),
+                self._bars_by_class(series, tr("By class"), tr("Accuracy beside IoU and GIoU, by class.")),
+                tag("h2", tr("Error matrices")),
+                *self._error_matrices(result),
+                self._whole_map_table(result),
+            ]
+        )
+
+    def compared_map_details(self, result: MapResult) -> Html:
+        """All the figures of one map among several, under its name."""
+        tables = [*self._class_tables(result), *self._error_matrices(result), self._whole_map_table(result)]
+        return join([tag("h2", result.name), *tables])
+
+    def _class_tables(self, result: MapResult) -> list[Html]:
+        """The measures of each class: over all pixels if the reference allows, and then from the points."""
+        tables = []
         if result.pixels:
             caption = tr("Over all pixels. This is a census, so there are no intervals.")
-            parts.append(
-                self._by_class(result, PIXELS, ["map_ha", "reference_ha", *measures, "giou", "giou_ceiling"], caption)
-            )
+            measures = ["map_ha", "reference_ha", *_CLASS_MEASURES, "giou", "giou_ceiling"]
+            tables.append(self._class_table(result, PIXELS, measures, caption))
         if result.weighted:
             caption = tr("Estimated from the points and weighted by area, with 95 % intervals below each figure.")
-            area = "reference_share" if math.isnan(result.hectares.sum()) else "reference_ha"
-            parts.append(
-                self._by_class(
-                    result,
-                    WEIGHTED,
-                    ["map_ha"] * (not result.pixels) + [area, *measures],
-                    f"{caption} {_design_sentence(result)}",
-                )
-            )
+            measures = ["reference_ha" if _has_areas(result) else "reference_share", *_CLASS_MEASURES]
+            if not result.pixels:
+                measures.insert(0, "map_ha")
+            tables.append(self._class_table(result, WEIGHTED, measures, f"{caption} {_design_sentence(result)}"))
         else:
-            parts.append(
-                self._by_class(
-                    result, POINTS, ["map_ha", *measures], tr("Counted over the points, not weighted by area.")
-                )
-            )
-        if not named:
-            shown = ["users_accuracy", "producers_accuracy", "iou"] + ["giou"] * bool(result.pixels)
-            series = {self._names[m]: [self._figure(result, m, value).value for value in self._legend] for m in shown}
-            bars = grouped_bars([entry.name for entry in self._legend.values()], series, tr("By class"))
-            parts += [figure(bars, tr("Accuracy beside IoU and GIoU, by class.")), tag("h2", tr("Error matrices"))]
+            caption = tr("Counted over the points, not weighted by area.")
+            tables.append(self._class_table(result, POINTS, ["map_ha", *_CLASS_MEASURES], caption))
+        return tables
+
+    def _class_table(self, result: MapResult, basis: str, measures: list[str], caption: str) -> Html:
+        rows = []
+        for entry in self._legend.values():
+            cells = [self._cell(result, measure, entry.value, basis) for measure in measures]
+            rows.append([swatch(entry), *cells])
+        return table([tr("Class"), *self._headings(measures)], rows, caption)
+
+    def _error_matrices(self, result: MapResult) -> list[Html]:
         captions = {
             PIXELS: tr("Error matrix over all pixels, in pixel counts."),
             POINTS: tr("Error matrix over the points, in counts."),
             WEIGHTED: tr("Error matrix estimated from the points, in shares of the area."),
         }
-        for basis, matrix in result.matrices().items():
-            parts.append(
-                heat_map(matrix, self._legend, captions[basis], percent if basis == WEIGHTED else "{:,.0f}".format)
-            )
-        whole, bases = list(self._names)[:7], list(result.matrices())
-        rows = [
-            [self._names[measure], *(self._cell(result, measure, None, basis) for basis in bases)] for measure in whole
+        return [
+            heat_map(matrix, self._legend, captions[basis], percent if basis == WEIGHTED else whole_number)
+            for basis, matrix in result.matrices().items()
         ]
-        return join(
-            [
-                *parts,
-                table(
-                    ["", *(self._bases[basis] for basis in bases)], rows, tr("The whole map, by each way of counting.")
-                ),
-            ]
-        )
 
-    def _by_class(self, result: MapResult, basis: str, measures: list[str], caption: str) -> Html:
-        rows = [[swatch(e), *(self._cell(result, m, e.value, basis) for m in measures)] for e in self._legend.values()]
-        return table([tr("Class"), *(self._names[measure] for measure in measures)], rows, caption)
+    def _whole_map_table(self, result: MapResult) -> Html:
+        basis_names = {
+            PIXELS: tr("All pixels"),
+            POINTS: tr("Points, counted"),
+            WEIGHTED: tr("Points, weighted by area"),
+        }
+        bases = list(result.matrices())
+        rows = []
+        for measure in _WHOLE_MAP_MEASURES:
+            cells = [self._cell(result, measure, basis=basis) for basis in bases]
+            rows.append([self._names[measure], *cells])
+        headings = ["", *(basis_names[basis] for basis in bases)]
+        return table(headings, rows, tr("The whole map, by each way of counting."))
 
     def explanation(self) -> Html:
-        result = self._all.maps[0]
-        overall, mean = (percent(self._figure(result, measure).value) for measure in ("overall_accuracy", "mean_iou"))
+        """Why the measures differ, with the first map as the example."""
+        result = self._maps[0]
         sentences = [
             tr(
                 "{name} has an overall accuracy of {overall} and a mean IoU of {mean}. Overall accuracy follows the "
                 "largest classes, while mean IoU gives every class the same weight.",
                 name=result.name,
-                overall=overall,
-                mean=mean,
+                overall=percent(self._figure(result, "overall_accuracy").value),
+                mean=percent(self._figure(result, "mean_iou").value),
             ),
             tr(
                 "User's accuracy is how much of a mapped class is right, and producer's accuracy is how much of a "
@@ -253,55 +288,104 @@ class _Report:
             )
         return join([tag("h2", tr("Why the measures differ")), *(tag("p", sentence) for sentence in sentences)])
 
-    def method(self) -> Html:
-        assessment, first = self._all, self._all.maps[0]
-        notes = [
-            *assessment.notes,
-            tr(
-                "Means cover the classes that occur on the map or in the reference; a dash is 0/0. Mean "
-                "GIoU covers those that occur in both."
-            ),
-        ]
-        notes.append(
-            tr(
-                "Intervals use the normal approximation, which is too narrow for a class with few points. "
-                "None is shown where the points do not vary."
-            )
-        )
-        if assessment.seed is not None:
-            notes.append(
-                tr(
-                    "The points are a simple random sample of the scored pixels, with the seed {seed}.",
-                    seed=assessment.seed,
-                )
-            )
-        if math.isnan(first.hectares.sum()):
-            notes.append(tr("The map has no coordinate reference system, so there are no areas."))
-        rows = [[reason, f"{count:,}"] for reason, count in assessment.left_out.items()]
-        left_out = (
-            table([tr("Reason"), tr("Pixels") if first.pixels else tr("Points")], rows)
-            if rows
-            else tag("p", tr("Nothing was left out."))
-        )
-        sources = tr(
-            "Estimators follow Olofsson et al. 2014 and Stehman 2014, and disagreement Pontius and Millones 2011. "
-            "IoU and GIoU are set beside the error matrix as in Choi et al. 2019."
-        )
-        return join([tag("h2", tr("What was left out")), left_out, tag("h2", tr("Method")), bullets([*notes, sources])])
+
+def _paired_tests(assessment: Assessment) -> Html:
+    rows = []
+    for (first, second), test in assessment.tests.items():
+        low, high = (number(100 * end, digits=1) for end in test.difference.interval(lowest=-1))
+        difference = _with_interval(number(100 * test.difference.value, digits=1), low, high)
+        p_value = "< 0.001" if test.p_value < 0.001 else number(test.p_value)
+        names = assessment.maps[first].name, assessment.maps[second].name
+        rows.append([*names, difference, test.only_first, test.only_second, p_value])
+    if all(test.is_mcnemar for test in assessment.tests.values()):
+        method = tr("McNemar's exact test.")
+    else:
+        method = tr("A z-test of the area-weighted difference, as the sample is stratified.")
+    caption = tr(
+        "Paired tests on the points. A p-value under 0.05 means that the difference is unlikely to be "
+        "chance; none is corrected for testing many pairs."
+    )
+    headings = [
+        tr("First map"),
+        tr("Second map"),
+        tr("Difference (% points)"),
+        tr("Only first right"),
+        tr("Only second right"),
+        "p",
+    ]
+    return table(headings, rows, f"{caption} {method}")
 
 
-def _hectares(value: float) -> str:
-    return number(value, 2 if not 0 < value < 0.1 else 4)
+def _left_out(assessment: Assessment) -> Html:
+    heading = tag("h2", tr("What was left out"))
+    if not assessment.left_out:
+        return join([heading, tag("p", tr("Nothing was left out."))])
+    unit = tr("Pixels") if assessment.maps[0].pixels else tr("Points")
+    rows = [[reason, f"{count:,}"] for reason, count in assessment.left_out.items()]
+    return join([heading, table([tr("Reason"), unit], rows)])
+
+
+def _method(assessment: Assessment) -> Html:
+    notes = [
+        *assessment.notes,
+        tr(
+            "Means cover the classes that occur on the map or in the reference; a dash is 0/0. Mean "
+            "GIoU covers those that occur in both."
+        ),
+        tr(
+            "Intervals use the normal approximation, which is too narrow for a class with few points. "
+            "None is shown where the points do not vary."
+        ),
+    ]
+    seed = assessment.seed
+    if seed is not None:
+        notes.append(tr("The points are a simple random sample of the scored pixels, with the seed {seed}.", seed=seed))
+    if not _has_areas(assessment.maps[0]):
+        notes.append(tr("The map has no coordinate reference system, so there are no areas."))
+    sources = tr(
+        "Estimators follow Olofsson et al. 2014 and Stehman 2014, and disagreement Pontius and Millones 2011. "
+        "IoU and GIoU are set beside the error matrix as in Choi et al. 2019."
+    )
+    return join([tag("h2", tr("Method")), bullets([*notes, sources])])
+
+
+def _basis_sentence(result: MapResult) -> str:
+    """Says how many pixels and points were scored."""
+    points = int(result.point_counts.sum())
+    if result.pixels:
+        pixels = int(result.pixels.counts.sum())
+        return tr(
+            "Scored on {pixels:,} pixels, and on {points:,} random points among them.", pixels=pixels, points=points
+        )
+    if result.weighted:
+        return tr("Scored on {points:,} labelled points, weighted by area.", points=points)
+    return tr("Scored on {points:,} labelled points, as plain counts.", points=points)
 
 
 def _design_sentence(result: MapResult) -> str:
+    """Says how the points were weighted."""
     if result.design == "stratified":
         return tr("The points carry their stratified design, which gives the weights.")
     if result.design == "simple":
         return tr("The points are taken as a simple random sample.")
     sentence = tr("The points are post-stratified by map class.")
-    return (
-        sentence
-        if result.pixels
-        else f"{sentence} {tr('That is sound only if they were placed at random, at least within each class.')}"
-    )
+    if result.pixels:
+        return sentence  # Landsight drew these points, so they are random.
+    caution = tr("That is sound only if they were placed at random, at least within each class.")
+    return f"{sentence} {caution}"
+
+
+def _has_areas(result: MapResult) -> bool:
+    return not math.isnan(result.hectares.sum())
+
+
+def _written(measure: str, value: float) -> str:
+    """Writes a value in its measure's unit: hectares, a plain number for kappa, or else a percentage."""
+    if measure.endswith("_ha"):
+        is_small = 0 < value < 0.1  # Four decimals of a hectare are whole square metres.
+        return number(value, digits=4 if is_small else 2)
+    return number(value) if measure == "kappa" else percent(value)
+
+
+def _with_interval(value: str, low: str, high: str) -> Html:
+    return join([value, tag("small", f"{low} \N{EN DASH} {high}")])

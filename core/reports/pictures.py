@@ -11,26 +11,39 @@ import numpy as np
 from ..legend import Legend, rgb
 from .page import Html, tag
 
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PNG_BIT_DEPTH = 8
+_PNG_COLOUR_TYPE_RGB = 2
+_ZLIB_LEVEL = 3  # from 1, the fastest, to 9, the smallest
+_WHITE = (255, 255, 255)
+
 
 def picture(colours: np.ndarray, description: str) -> Html:
-    """From (rows, columns, 3) bytes."""
-
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    height, width, _ = colours.shape
-    rows = np.pad(colours.astype(np.uint8).reshape(height, -1), ((0, 0), (1, 0)))  # a leading 0: no filter
-    header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    png = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows.tobytes(), 3))
-    return tag(
-        "img", src="data:image/png;base64," + base64.b64encode(png + chunk(b"IEND", b"")).decode(), alt=description
-    )
+    """Makes an image element from (rows, columns, 3) red, green and blue values of 0 to 255."""
+    encoded = base64.b64encode(_png(colours)).decode()
+    return tag("img", src=f"data:image/png;base64,{encoded}", alt=description)
 
 
 def class_picture(classes: np.ndarray, legend: Legend, description: str) -> Html:
-    """Values outside the legend are white."""
+    """Makes an image element from (rows, columns) class values. Values outside the legend are white."""
     values = np.array(sorted(legend))
-    colours = np.array([*(rgb(legend[value].colour) for value in values), (255, 255, 255)], np.uint8)
+    colours = np.array([*(rgb(legend[value].colour) for value in values), _WHITE], np.uint8)
     index = np.searchsorted(values, classes)
-    index[values.take(index, mode="clip") != classes] = len(values)
-    return picture(colours.take(index, 0), description)
+    unknown = values.take(index, mode="clip") != classes
+    index[unknown] = len(values)
+    return picture(colours.take(index, axis=0), description)
+
+
+def _png(colours: np.ndarray) -> bytes:
+    height, width, _ = colours.shape
+    # The three zeros choose the standard compression, the standard filters and no interlacing.
+    header = struct.pack(">IIBBBBB", width, height, _PNG_BIT_DEPTH, _PNG_COLOUR_TYPE_RGB, 0, 0, 0)
+    # Each row starts with a 0, which says that it is not filtered.
+    rows = np.pad(colours.astype(np.uint8).reshape(height, -1), ((0, 0), (1, 0)))
+    compressed = zlib.compress(rows.tobytes(), _ZLIB_LEVEL)
+    return _PNG_SIGNATURE + _png_chunk(b"IHDR", header) + _png_chunk(b"IDAT", compressed) + _png_chunk(b"IEND", b"")
+
+
+def _png_chunk(kind: bytes, data: bytes) -> bytes:
+    """A part of a PNG file: its length, its kind, its data and a checksum."""
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
