@@ -1,3 +1,5 @@
+"""`assess` and `comparemaps`, against figures worked out by hand and against other software."""
+
 import html
 import re
 import shutil
@@ -9,6 +11,7 @@ import pytest
 import shapely
 from osgeo import gdal
 from qgis.core import QgsFeature, QgsGeometry, QgsRasterLayer, QgsRasterRange, QgsVectorLayer
+from scipy.stats import binomtest
 from sklearn import metrics
 from support import (
     BGRN,
@@ -34,6 +37,7 @@ HALVES = [[1, 1, 2, 2]] * 2
 
 
 def assess(mapped, reference, **more):
+    """Runs the algorithm with its tables and its report."""
     return run(
         "assess",
         INPUT=mapped,
@@ -46,6 +50,7 @@ def assess(mapped, reference, **more):
 
 
 def matrix(basis="pixels"):
+    """The error matrix of the last run. Rows are the map, and columns the reference."""
     return [
         [value for key, value in row.items() if key.startswith("ref_")]
         for row in records("matrix.gpkg")
@@ -54,6 +59,7 @@ def matrix(basis="pixels"):
 
 
 def report():
+    """The text of the last run's report."""
     return html.unescape(Path("report.html").read_text(encoding="utf-8"))
 
 
@@ -264,7 +270,8 @@ def test_olofsson_2014_through_the_algorithm(published):
         np.tile(np.repeat([1, 2, 3, 4], widths), (1000, 1)).astype(np.uint8),
         transform=(LEFT, 3, 0, TOP, 0, -3),
     )
-    rows, labels = np.nonzero(counts := np.array(example["inputs"]["counts"]))
+    counts = np.array(example["inputs"]["counts"])
+    rows, labels = np.nonzero(counts)
     rows, labels = (np.repeat(index, counts[rows, labels]) for index in (rows, labels))
     points = shapely.points(LEFT + 3 * (np.cumsum(widths) - 1)[rows] + 1, TOP - 3 * np.arange(len(rows)) - 1)
     results = assess(mapped, vector("points.gpkg", points, label=labels + 1))
@@ -354,8 +361,6 @@ def test_class_names_stay_text():
 
 
 def test_maps_are_compared_on_the_same_pixels_and_points():
-    from scipy.stats import binomtest
-
     rng = np.random.default_rng(0)
     truth = patchy(rng, (30, 30), [1, 2, 3])
     first, second = (
@@ -375,6 +380,7 @@ def test_maps_are_compared_on_the_same_pixels_and_points():
 
 @pytest.fixture
 def real_pair(data):
+    """Assesses an NDVI map of a real scene against its labels, and returns the paths of both."""
     zone = data / "forest/flair-herault/0.6m"
     run(
         "classifyndvi",

@@ -1,11 +1,16 @@
+"""`objectiou`: matching objects, and their IoU and GIoU."""
+
 import numpy as np
 import pytest
 import shapely
 from qgis.core import QgsVectorLayer
 from support import cells, column, moved, raster, records, refused, run, vector
 
+from landsight.core.accuracy.giou import shape_scores
+
 
 def score(mapped, reference, **more):
+    """Runs the algorithm, which writes its objects to objects.gpkg."""
     return run("objectiou", INPUT=mapped, REFERENCE=reference, OUTPUT="objects.gpkg", **more)
 
 
@@ -21,12 +26,13 @@ def test_matched_false_and_missed_objects(enclosure, enclosing):
         (iou, giou, iou / 2)
     )
     rows = [(row["name"], row["old_iou"], row["status"], row["iou"], row["giou"]) for row in records("objects.gpkg")]
-    lonely = 0, pytest.approx(-1 / 3)
+    # The two squares fill 8 of the 12 cells that enclose them.
+    unmatched = 0, pytest.approx(-1 / 3)
     assert rows == [
         ("house", 7, "matched", pytest.approx(iou), pytest.approx(giou)),
-        ("ghost", 8, "false", *lonely),
+        ("ghost", 8, "false", *unmatched),
         ("lost", 9, "ignored", None, None),
-        (None, None, "missed", *lonely),
+        (None, None, "missed", *unmatched),
     ]
     layer = QgsVectorLayer("objects.gpkg")
     assert layer.renderer().type() == "categorizedSymbol"
@@ -76,8 +82,6 @@ def test_equals_greedy_matching_of_all_pairs(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_giou_of_ragged_shapes_equals_its_definition(seed):
-    from landsight.core.accuracy.giou import shape_scores
-
     rng = np.random.default_rng(seed)
     blobs = shapely.union_all(
         shapely.buffer(shapely.points(rng.uniform(0, 9, (2, 30, 12, 2))), 1.5, quad_segs=2), axis=2

@@ -1,3 +1,5 @@
+"""`samplepoints`, and the estimates and tests that are made from sample points."""
+
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -15,6 +17,7 @@ from landsight.core.accuracy.sampling import allocate
 
 @pytest.fixture
 def classes():
+    """Writes map.tif with 89, 8 and 2 rows of the classes 1, 2 and 3, and one row of nodata."""
     values = np.ones((100, 100), np.uint8)
     values[:10], values[:2], values[99] = 2, 3, 0
     raster("map.tif", values, nodata=0)
@@ -22,15 +25,15 @@ def classes():
 
 
 def label(path, truth):
+    """Fills in each point's label from an array, as a user would. A 0 leaves the label empty."""
     layer = QgsVectorLayer(path)
     index = layer.fields().indexOf("label")
-    spots = {
-        f.id(): (int(TOP - f.geometry().asPoint().y()), int(f.geometry().asPoint().x() - LEFT))
-        for f in layer.getFeatures()
-    }
-    layer.dataProvider().changeAttributeValues(
-        {number: {index: int(truth[spot]) or None} for number, spot in spots.items()}
-    )
+    changes = {}
+    for feature in layer.getFeatures():
+        point = feature.geometry().asPoint()
+        value = int(truth[int(TOP - point.y()), int(point.x() - LEFT)])
+        changes[feature.id()] = {index: value or None}
+    layer.dataProvider().changeAttributeValues(changes)
 
 
 def test_stratified_points_go_back_into_assess_with_their_design(classes):
@@ -43,7 +46,8 @@ def test_stratified_points_go_back_into_assess_with_their_design(classes):
     )
     assert len({point["shape"] for point in points}) == 300
     refused("has a label", "assess", INPUT="map.tif", REFERENCE="points.gpkg")
-    label("points.gpkg", truth := np.where(classes == 3, 2, classes))
+    truth = np.where(classes == 3, 2, classes)
+    label("points.gpkg", truth)
     results = run("assess", INPUT="map.tif", REFERENCE="points.gpkg")
     assert (results["POINT_ACCURACY"], results["AREA_WEIGHTED_ACCURACY"]) == pytest.approx((250 / 300, 97 / 99))
     # On another map the strata are not its classes, and post-stratifying would give 0.5 for its one class's area.
@@ -107,9 +111,9 @@ def test_intervals_cover_the_truth_about_95_times_in_100():
 @pytest.mark.parametrize("seed", range(20))
 def test_measures_and_allocations_keep_their_identities(seed):
     rng = np.random.default_rng(seed)
-    s = score(rng.integers(1, 50, (4, 4)))
-    assert s.quantity + s.allocation == pytest.approx(1 - s.overall)
-    assert s.iou == pytest.approx(s.f1 / (2 - s.f1))
+    scores = score(rng.integers(1, 50, (4, 4)))
+    assert scores.quantity + scores.allocation == pytest.approx(1 - scores.overall)
+    assert scores.iou == pytest.approx(scores.f1 / (2 - scores.f1))
     sizes, total = rng.integers(1, 12, 5) ** 3, int(rng.integers(1, 2000))
     counts = allocate(total, sizes / sizes.sum(), 20, sizes)
     assert counts.sum() == np.clip(total, np.minimum(sizes, 20).sum(), sizes.sum())
