@@ -12,60 +12,88 @@ import numpy as np
 import onnx
 
 from ..arithmetic import round_up
-from .calibration import Convolution, Emphasis, Feeds, emphasised, insert_before, values, work_shares
+from .calibration import Emphasis, Feeds, activations, emphasised, work_shares
+from .graphs import Convolution, insert_before
 
-_LEAST_CHANNELS, _MOST_CHANNELS = 256, 4096
+_LEAST_CHANNELS = 256
+_MOST_CHANNELS = 4096  # the work of finding the mixtures grows with the cube of the channels
 _LEAST_SAVING = 0.1  # of the whole network's work
-_LOST_VARIANCE = 0.04  # of the layers' output
-_MULTIPLE = 32
-_MOST_PLACES = 1024  # of one sample
+_LOST_VARIANCE = 0.04  # the share of the variance of the layers' output that may go
+_WIDTH_MULTIPLE = 32
+_MOST_PLACES = 1024  # taken from one sample
 _HELD_OUT = 4  # one sample in this many sets the width, and the others the mixtures
 
 
 def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds, emphasis: Emphasis) -> bool:
-    """Whether any layer was worth it."""
-    readers: dict[str, list[Convolution]] = {}
+    """Narrows the input of the layers where that saves enough work, in place. Returns whether there were any."""
+    readers_of: dict[str, list[Convolution]] = {}
     for layer in layers:
-        if layer.groups == 1 and _LEAST_CHANNELS <= layer.tensor.dims[1] <= _MOST_CHANNELS:
-            readers.setdefault(layer.node.input[0], []).append(layer)
-    if not readers or len(feeds) < _HELD_OUT:
+        if layer.groups == 1 and _LEAST_CHANNELS <= layer.channels <= _MOST_CHANNELS:
+            readers_of.setdefault(layer.input, []).append(layer)
+    if not readers_of or len(feeds) < _HELD_OUT:
         return False
     shares = work_shares(model, layers, feeds)
-    work = {name: sum(shares[layer.node.name] for layer in some) for name, some in readers.items()}
-    heavy = [name for name in readers if work[name] > _LEAST_SAVING]
-    samples: dict[str, list[np.ndarray]] = {name: [] for name in heavy}
-    for seen, weights in zip(values(model, heavy, feeds), emphasis, strict=False):
-        for name, inputs in seen.items():
-            places = emphasised(inputs, weights)
-            samples[name].append(places[:, :: inputs[:, 0].size // _MOST_PLACES + 1].copy())
+    work = {name: sum(shares[layer.name] for layer in readers) for name, readers in readers_of.items()}
+    heavy = [name for name in readers_of if work[name] > _LEAST_SAVING]
     narrowed = False
-    for name, found in samples.items():
-        held_out = np.hstack(found[1::_HELD_OUT])
-        del found[1::_HELD_OUT]
-        squeeze, expand = _factors(np.hstack(found), held_out, [layer.taps for layer in readers[name]])
-        width, channels = squeeze.shape
-        size = sum(math.prod(layer.tensor.dims) for layer in readers[name])
-        if work[name] * (1 - width / channels - squeeze.size / size) > _LEAST_SAVING:
-            for layer in readers[name]:
+    for name, samples in _sample_places(model, heavy, feeds, emphasis).items():
+        readers = readers_of[name]
+        held_out = np.hstack(samples[1::_HELD_OUT])
+        del samples[1::_HELD_OUT]
+        squeeze, expand = _factors(np.hstack(samples), held_out, [layer.weights_by_channel for layer in readers])
+        if work[name] * _share_saved(squeeze, readers) > _LEAST_SAVING:
+            for layer in readers:
                 layer.read_through(expand)
-            insert_before(model.graph, readers[name], squeeze[:, :, None, None])
+            insert_before(model.graph, readers, squeeze[:, :, None, None])
             narrowed = True
     return narrowed
 
 
-def _factors(fitting: np.ndarray, held_out: np.ndarray, taps: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """A (width, channels) matrix and its way back, through which the layers' output changes least."""
+def _sample_places(
+    model: onnx.ModelProto, names: Sequence[str], feeds: Feeds, emphasis: Emphasis
+) -> dict[str, list[np.ndarray]]:
+    """For each named tensor, (channels, places) of its values from each feed."""
+    samples: dict[str, list[np.ndarray]] = {name: [] for name in names}
+    for seen, pixel_weights in zip(activations(model, names, feeds), emphasis, strict=False):
+        for name, tensor in seen.items():
+            step = tensor[:, 0].size // _MOST_PLACES + 1
+            # A copy, so that the places left out can be freed.
+            samples[name].append(emphasised(tensor, pixel_weights)[:, ::step].copy())
+    return samples
+
+
+def _share_saved(squeeze: np.ndarray, readers: Sequence[Convolution]) -> float:
+    """The share of the readers' work that goes, less the work of the new convolution."""
+    width, channels = squeeze.shape
+    weight_count = sum(math.prod(layer.tensor.dims) for layer in readers)
+    return float(1 - width / channels - squeeze.size / weight_count)
+
+
+def _factors(fitting: np.ndarray, held_out: np.ndarray, weights: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """A (width, channels) matrix and its (channels, width) way back, through which the layers' output changes least.
+
+    `fitting` and `held_out` are (channels, places) of the input. Each layer's `weights` have a row for each channel.
+    """
     moment = (fitting @ fitting.T).astype(float) / fitting.shape[1]
-    # The samples are few for so many channels, so each is also taken to vary on its own.
-    own = 0.5 * fitting.var(1) + 1e-3 * moment.diagonal().mean() + 1e-12
-    root = np.linalg.cholesky(moment + np.diag(own))
-    powers, directions = np.linalg.eigh(root.T @ sum(tap @ tap.T for tap in taps) @ root)
+    # The samples are few for so many channels, so each channel is also taken to vary on its own.
+    own_variance = 0.5 * fitting.var(1) + 1e-3 * moment.diagonal().mean() + 1e-12
+    root = np.linalg.cholesky(moment + np.diag(own_variance))
+    # Whitened by `root`, the input has independent directions. Each one's power is what it adds to the layers'
+    # output, and the weakest come first.
+    gram = sum(rows @ rows.T for rows in weights)
+    powers, directions = np.linalg.eigh(root.T @ gram @ root)
     mixtures = np.linalg.solve(root.T, directions).T
+
+    # The weakest mixtures are dropped for as long as the held-out samples lose little.
     mixed = mixtures @ held_out
     losses = np.cumsum(powers * (mixed**2).mean(1))
-    width = round_up(max((losses >= _LOST_VARIANCE * powers @ mixed.var(1)).sum(), 1), _MULTIPLE)
+    allowed_loss = _LOST_VARIANCE * powers @ mixed.var(1)
+    needed = (losses >= allowed_loss).sum()
+    width = round_up(max(needed, 1), _WIDTH_MULTIPLE)
+
     # Weak mixtures matter less, so they get fewer levels, in the activations and in the weights alike.
     scales = (powers[-width:] / powers[-1]).clip(1e-8) ** 0.25
-    squeeze, expand = mixtures[-width:] * scales[:, None], root @ directions[:, -width:] / scales
-    size = np.abs(squeeze).max()
-    return (squeeze / size).astype(np.float32), (expand * size).astype(np.float32)
+    squeeze = mixtures[-width:] * scales[:, None]
+    expand = root @ directions[:, -width:] / scales
+    largest = np.abs(squeeze).max()
+    return (squeeze / largest).astype(np.float32), (expand * largest).astype(np.float32)

@@ -1,4 +1,9 @@
-"""Turns a float32 graph into an INT8 one, calibrated on sample imagery."""
+"""Turns a float32 graph into an INT8 one, calibrated on sample imagery.
+
+The steps, each in its own module: `equalising` evens out the channels' ranges, `narrowing` and `pruning` remove work
+that changes little, `stem` reshapes the first layer, and `rounding` puts the weights on INT8 levels. ONNX Runtime's
+quantiser then writes the graph.
+"""
 
 from __future__ import annotations
 
@@ -12,18 +17,24 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
-from .calibration import Emphasis, Feeds, channel_ranges, convolutions, makers, rectified_sums
+from .calibration import Emphasis, Feeds, channel_ranges
 from .equalising import equalise
+from .graphs import convolutions, producers, residual_branches
 from .narrowing import narrow
 from .pruning import prune
 from .rounding import round_weights
 from .stem import fold_stems
 
-_QUANTISED = ["Conv", "ConvTranspose", "MatMul", "Gemm", "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
+_WITH_WEIGHTS = ["Conv", "ConvTranspose", "MatMul", "Gemm"]
+_QUANTISED = [*_WITH_WEIGHTS, "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
 
 
 def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) -> Iterator[onnx.ModelProto]:
-    """The fastest first. The next is made only when asked for."""
+    """INT8 versions of a graph, from the slimmest and fastest to the whole one.
+
+    The caller takes the first that is accurate enough; the next is quantised only when asked for.
+    """
+    # The quantiser gives its advice through the root logger.
     logging.getLogger().setLevel(logging.ERROR)
     model = _folded(model)
     kept_in_float = _output_layers(model.graph)
@@ -38,9 +49,10 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) ->
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With batch normalisation inside the convolutions, and a name for every node."""
+    """A copy with batch normalisation folded into the convolutions, and a name for every node."""
     with tempfile.TemporaryDirectory() as folder:
-        plain, folded = Path(folder, "plain.onnx"), Path(folder, "folded.onnx")
+        plain = Path(folder, "plain.onnx")
+        folded = Path(folder, "folded.onnx")
         onnx.save(model, plain)
         quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
         model = onnx.load(folded)
@@ -50,19 +62,22 @@ def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class _Reader(quantization.CalibrationDataReader):
+    """Hands the feeds to ONNX Runtime's quantiser, one at a time."""
+
     def __init__(self, feeds: Feeds) -> None:
         self._feeds = iter(feeds)
 
-    def get_next(self) -> dict | None:
+    def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self._feeds, None)
 
 
 def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -> onnx.ModelProto:
+    """Quantises all nodes but those named. It changes `model` on the way."""
     fold_stems(model.graph, convolutions(model.graph, kept_in_float))
     layers = convolutions(model.graph, kept_in_float)
     round_weights(model, layers, feeds)
     # A residual branch often goes far below what its shortcut can lift over zero, which would waste levels.
-    branches = rectified_sums(model.graph).keys() & {layer.node.output[0] for layer in layers}
+    branches = residual_branches(model.graph).keys() & {layer.output for layer in layers}
     ranges = channel_ranges(model, sorted(branches), feeds)
     overrides = {name: [{"rmin": np.array(ends.min()), "rmax": np.array(ends.max())}] for name, ends in ranges.items()}
     with tempfile.TemporaryDirectory() as folder:
@@ -83,14 +98,16 @@ def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -
 
 
 def _output_layers(graph: onnx.GraphProto) -> list[str]:
-    """The last convolutions and all after them. They cost little, and rounded scores would tie."""
-    maker_of = makers(graph)
-    found: dict[str, None] = {}
+    """Names the last convolutions and all nodes after them. They cost little, and rounded scores would tie."""
+    producer_of = producers(graph)
+    found: list[str] = []
     waiting = [graph.output[0].name]
     while waiting:
-        node = maker_of.get(waiting.pop())
-        if node is not None and node.name not in found and node.op_type != "Shape":
-            found[node.name] = None
-            if node.op_type not in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
-                waiting += node.input
-    return list(found)
+        node = producer_of.get(waiting.pop())
+        # A Shape node reads only the size of a tensor, which may lie far back in the graph.
+        if node is None or node.name in found or node.op_type == "Shape":
+            continue
+        found.append(node.name)
+        if node.op_type not in _WITH_WEIGHTS:
+            waiting += node.input
+    return found

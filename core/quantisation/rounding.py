@@ -10,7 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from .calibration import Convolution, Feeds, values
+from ..arithmetic import divide_up
+from .calibration import Feeds, activations
+from .graphs import Convolution, by_channel
 
 LEVELS = 64  # either side of zero, with seven bits
 _BLOCK = 288  # weights of a filter that make up for each other; the work grows with it
@@ -19,54 +21,89 @@ _DAMPING = 0.01  # keeps weights near their own values, for imagery unlike the s
 
 
 def round_weights(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> None:
-    moments: list[list[np.ndarray]] = [[] for _ in layers]
-    rng = np.random.default_rng(0)
-    for seen in values(model, [layer.node.input[0] for layer in layers], feeds):
-        for layer, sums in zip(layers, moments, strict=True):
-            found = second_moments(_patches(layer, seen[layer.node.input[0]], -(-_PLACES // len(feeds)), rng))
-            sums[:] = map(np.add, sums, found) if sums else found
-    for layer, sums in zip(layers, moments, strict=True):
+    """Puts the layers' weights on INT8 levels, in place. They stay float32, and the quantiser then changes nothing."""
+    for layer, moments in zip(layers, _input_moments(model, layers, feeds), strict=True):
         weights = layer.weights
-        layer.replace_weights(rounded(weights.reshape(layer.groups, -1, weights[0].size), sums).reshape(weights.shape))
+        filters = weights.reshape(layer.groups, -1, weights[0].size)
+        layer.replace_weights(rounded(filters, moments).reshape(weights.shape))
+
+
+def _input_moments(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> list[list[np.ndarray]]:
+    """For each layer, the `second_moments` of its input, added up over the feeds."""
+    totals: list[list[np.ndarray]] = [[] for _ in layers]
+    rng = np.random.default_rng(0)
+    for seen in activations(model, [layer.input for layer in layers], feeds):
+        for index, layer in enumerate(layers):
+            moments = second_moments(_patches(layer, seen[layer.input], divide_up(_PLACES, len(feeds)), rng))
+            if totals[index]:
+                moments = [total + moment for total, moment in zip(totals[index], moments, strict=True)]
+            totals[index] = moments
+    return totals
 
 
 def _patches(layer: Convolution, inputs: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """What a filter is multiplied with at random places: (groups, weights of a filter, places)."""
-    batch, channels, height, width = inputs.shape
-    count = min(count, batch * height * width)
-    images, rows, columns = np.unravel_index(rng.choice(batch * height * width, count, False), (batch, height, width))
-    down, across = (
-        (np.arange(size) - size // 2) * rate for size, rate in zip(layer.tensor.dims[2:], layer.dilations, strict=True)
-    )
-    rows, columns = rows + down[:, None, None], columns + across[:, None]
+    """What a filter is multiplied with at random places of NCHW inputs: (groups, weights of a filter, places)."""
+    batch, _, height, width = inputs.shape
+    place_count = batch * height * width
+    count = min(count, place_count)
+    centres = rng.choice(place_count, count, replace=False)
+    images, rows, columns = np.unravel_index(centres, (batch, height, width))
+    kernel_height, kernel_width = layer.tensor.dims[2:]
+    down = (np.arange(kernel_height) - kernel_height // 2) * layer.dilations[0]
+    across = (np.arange(kernel_width) - kernel_width // 2) * layer.dilations[1]
+    # Together these broadcast to (kernel rows, kernel columns, places).
+    rows = rows + down[:, None, None]
+    columns = columns + across[:, None]
     inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
     places = (images * height + rows) * width + columns
-    patches = inputs.swapaxes(0, 1).reshape(channels, -1).take(places, 1, mode="clip") * inside
+    # What lies outside the image is the layer's padding, and so 0.
+    patches = by_channel(inputs).take(places, 1, mode="clip") * inside
     return np.asarray(patches.reshape(layer.groups, -1, count))
 
 
+def _blocks(array: np.ndarray, axis: int) -> list[np.ndarray]:
+    """Splits the axis of a filter's weights into the blocks that are rounded apart."""
+    return np.split(array, range(_BLOCK, array.shape[axis], _BLOCK), axis)
+
+
 def second_moments(patches: np.ndarray) -> list[np.ndarray]:
-    return [block @ block.swapaxes(1, 2) for block in np.split(patches, range(_BLOCK, patches.shape[1], _BLOCK), 1)]
+    """The (groups, weights, weights) sums of products in each block of (groups, weights, places) patches."""
+    return [block @ block.swapaxes(1, 2) for block in _blocks(patches, axis=1)]
 
 
 def rounded(filters: np.ndarray, moments: Sequence[np.ndarray]) -> np.ndarray:
-    """(groups, filters, weights) on the levels that the quantiser will use."""
+    """Rounds (groups, filters, weights) to the levels that the quantiser will use, given their `second_moments`.
+
+    Here the last two weights always get the same input, so one is rounded up to make up for the other:
+
+    >>> patches = np.array([[[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]]])
+    >>> sorted(rounded(np.array([[[64, 10.4, 10.4]]]), second_moments(patches)).ravel().tolist())
+    [10.0, 11.0, 64.0]
+    """
     step = np.abs(filters).max(2, keepdims=True).clip(1e-12) / LEVELS
-    blocks = np.split(filters / step, range(_BLOCK, filters.shape[2], _BLOCK), 2)
-    return np.asarray(np.concatenate([_levels(*pair) for pair in zip(blocks, moments, strict=True)], 2) * step)
+    blocks = _blocks(filters / step, axis=2)
+    levels = [_levels(block, moment) for block, moment in zip(blocks, moments, strict=True)]
+    return np.asarray(np.concatenate(levels, 2) * step)
 
 
 def _levels(exact: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """Rounds one block of (groups, filters, weights), given in steps, to whole numbers."""
     # The weights of the strongest inputs go first, while most others can still make up for them.
-    strengths = moments.diagonal(0, 1, 2)
+    # They are sorted from weak to strong, and rounded from the end.
+    strengths = moments.diagonal(axis1=1, axis2=2)
     order = np.argsort(strengths.sum(0))
     damping = (_DAMPING * strengths.mean(1) + 1e-12)[:, None, None] * np.eye(len(order))
     factor = np.linalg.cholesky(moments[:, order][:, :, order] + damping)
-    shares = np.ascontiguousarray((factor / factor.diagonal(0, 1, 2)[:, None]).swapaxes(1, 2), np.float32)
-    exact = np.ascontiguousarray(exact[:, :, order].swapaxes(1, 2))
+    # shares[group, i, j] is how much of weight j's error weight i makes up for.
+    unit_factor = factor / factor.diagonal(axis1=1, axis2=2)[:, None]
+    shares = np.ascontiguousarray(unit_factor.swapaxes(1, 2), np.float32)
+    exact = np.ascontiguousarray(exact[:, :, order].swapaxes(1, 2))  # now (groups, weights, filters)
     # A filter's largest weight stays, as the quantiser takes its step from it.
-    free, errors = np.abs(exact) < LEVELS - 1e-3, np.zeros_like(exact)
+    may_move = np.abs(exact) < LEVELS - 1e-3
+    errors = np.zeros_like(exact)
     for index in reversed(range(len(order))):
         owed = (shares[:, index, None, index + 1 :] @ errors[:, index + 1 :])[:, 0]
-        errors[:, index] = exact[:, index] - (exact[:, index] + owed * free[:, index]).round().clip(-LEVELS, LEVELS)
-    return np.asarray((exact - errors).round().swapaxes(1, 2)[:, :, np.argsort(order)])
+        level = (exact[:, index] + owed * may_move[:, index]).round().clip(-LEVELS, LEVELS)
+        errors[:, index] = exact[:, index] - level
+    levels = (exact - errors).round()
+    return np.asarray(levels.swapaxes(1, 2)[:, :, np.argsort(order)])
