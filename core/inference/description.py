@@ -12,6 +12,10 @@ from ..legend import Entry, Legend, from_records
 
 FORMAT_VERSION = 1
 KEY = "landsight"
+# What Deepness is told for a model that names no tile size or overlap.
+_DEEPNESS_TILE = 512
+_DEEPNESS_OVERLAP = 15  # per cent
+_OTHER_MODEL_TYPES = ("detector", "regressor", "superresolution", "recognition")
 
 
 @dataclass(frozen=True)
@@ -21,14 +25,17 @@ class Stretch:
     low: tuple[float, ...]
     high: tuple[float, ...]
     white: float  # the power of two that held that imagery
-    from_bytes: bool
+    from_bytes: bool  # that imagery was 8-bit already
 
 
 @dataclass(frozen=True)
 class Description:
-    """The model takes (value / scale - mean) / std. Without a scale, the value is an 8-bit pixel and scale is 255."""
+    """What is known of a model besides its graph. The field names are the keys of the stored entry.
 
-    bands: tuple[str, ...] = ()
+    The model takes (value / scale - mean) / std. Without a scale, the value is an 8-bit pixel and scale is 255.
+    """
+
+    bands: tuple[str, ...] = ()  # a name for each channel
     pixel_size: float | None = None  # metres
     classes: Legend = field(default_factory=dict)  # in channel order
     stretch: Stretch | None = None
@@ -38,60 +45,74 @@ class Description:
     threshold: float = 0.5  # for a single output channel
     tile: int | None = None  # the size that its author runs it at
     overlap: float = 0.0  # per cent of a tile
-    halo: int | None = None  # measured when not given
+    halo: int | None = None  # pixels of context that a tile needs; measured when not given
     # Set by train:
-    architecture: str = ""
+    architecture: str = ""  # empty for other people's models
     detail: bool = False
-    stride: int = 64
+    stride: int = 64  # tiles start on multiples of this
 
     def to_metadata(self) -> dict[str, str]:
-        ours = asdict(self) | {"classes": [asdict(entry) for entry in self.classes.values()]}
-        theirs: dict[str, object] = {
+        """The ONNX metadata, as JSON texts: Landsight's entry, and the keys that let Deepness run the model too."""
+        ours: dict[str, Any] = {"format": FORMAT_VERSION, **asdict(self)}
+        ours["classes"] = [asdict(entry) for entry in self.classes.values()]
+        entries = {KEY: ours, **self._deepness_entries()}
+        return {key: json.dumps(value) for key, value in entries.items() if value is not None}
+
+    def _deepness_entries(self) -> dict[str, Any]:
+        """The same facts under Deepness's keys, with None for those to leave out."""
+        class_names = {str(channel): entry.name for channel, entry in enumerate(self.classes.values())}
+        return {
             "model_type": "Segmentor",
-            "class_names": {str(channel): entry.name for channel, entry in enumerate(self.classes.values())} or None,
-            "resolution": self.pixel_size and round(100 * self.pixel_size, 6),
-            "tile_size": self.tile or 512,
-            "tiles_size": self.tile or 512,
-            "tiles_overlap": round(self.overlap) or 15,
+            "class_names": class_names or None,
+            "resolution": self.pixel_size and round(100 * self.pixel_size, 6),  # centimetres
+            # Deepness reads this key under one spelling, and its own script writes the other.
+            "tile_size": self.tile or _DEEPNESS_TILE,
+            "tiles_size": self.tile or _DEEPNESS_TILE,
+            "tiles_overlap": round(self.overlap) or _DEEPNESS_OVERLAP,
             "standardization_mean": self.mean or None,
             "standardization_std": self.std or None,
             # Deepness blanks pixels whose best score is below this.
             "seg_thresh": 0.0 if self.architecture else None,
         }
-        entries = {KEY: {"format": FORMAT_VERSION} | ours} | {k: v for k, v in theirs.items() if v is not None}
-        return {key: json.dumps(value) for key, value in entries.items()}
 
 
 def read_description(metadata: Mapping[str, str], name: str) -> Description:
+    """Reads Landsight's entry from a model's metadata, or else Deepness's keys. `name` is the file's, for messages."""
     try:
-        return _ours(json.loads(metadata[KEY]), name) if KEY in metadata else _deepness(metadata, name)
+        if KEY in metadata:
+            return _from_landsight(json.loads(metadata[KEY]), name)
+        return _from_deepness(metadata, name)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise LandsightError(f"The metadata of {name} is damaged ({error!r}). Export the model again.") from None
 
 
-def _ours(entry: dict[str, Any], name: str) -> Description:
-    if (found := entry.pop("format")) > FORMAT_VERSION:
+def _from_landsight(entry: dict[str, Any], name: str) -> Description:
+    found = entry.pop("format")
+    if found > FORMAT_VERSION:
         raise LandsightError(
             f"{name} has model format {found}, and this Landsight reads up to {FORMAT_VERSION}. Update Landsight."
         )
-
-    def with_tuples(values: dict[str, Any]) -> dict[str, Any]:
-        return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
-
-    stretch = entry["stretch"] and Stretch(**with_tuples(entry["stretch"]))
-    return replace(Description(**with_tuples(entry)), classes=from_records(entry["classes"]), stretch=stretch)
+    stretch = Stretch(**_with_tuples(entry["stretch"])) if entry["stretch"] else None
+    return replace(Description(**_with_tuples(entry)), classes=from_records(entry["classes"]), stretch=stretch)
 
 
-def _deepness(metadata: Mapping[str, str], name: str) -> Description:
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    """Turns back into tuples what JSON has made lists."""
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+
+
+def _from_deepness(metadata: Mapping[str, str], name: str) -> Description:
     def value(key: str, default: Any = None) -> Any:
         return json.loads(metadata[key]) if key in metadata else default
 
     # Other exporters write this key too, and not always as JSON.
     kind = metadata.get("model_type", "").strip('"').lower()
-    if kind in ("detector", "regressor", "superresolution", "recognition"):
+    if kind in _OTHER_MODEL_TYPES:
         raise LandsightError(f"{name} says that it is a {kind} model. Landsight runs segmentation models only.")
     names = value("class_names", {})
-    names = {int(channel): text for channel, text in (names.items() if isinstance(names, dict) else enumerate(names))}
+    # The names come by channel number, or as a plain list.
+    numbered = names.items() if isinstance(names, dict) else enumerate(names)
+    names = {int(channel): text for channel, text in numbered}
     tile = value("tile_size") or value("tiles_size")
     return Description(
         pixel_size=float(value("resolution", 0)) / 100 or None,

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-import threading
-import uuid
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,94 +16,33 @@ from ..geo.grid import TILE, Window
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference
-from ..labels.window_labels import WindowLabels, classes_of
 from ..options import MAX_TILE, MIN_TILE
 from ..progress import SILENT, Progress
-from ..rasters.raster import Raster, combined
-from ..rasters.resampling import nearest, source_window
-from ..rasters.writing import ClassWriter, class_storage, measure_writer
-from ..runtime.cluster import Cluster, worker_threads
+from ..rasters.raster import Raster
+from ..rasters.resampling import source_window
+from ..runtime.cluster import Cluster
 from ..runtime.engine import run_tasks
 from ..runtime.resume import Journal, file_hash, file_stamps, work_folder
 from ..runtime.service import LANES
 from .imagery import Imagery
+from .labelling import Labeller, register_predictor, release_predictor
+from .map_writing import write_map
 from .predictor import ModelSettings, Predictor
 from .tiling import default_tile
 
+# Imagery much finer than the model is read in windows of at most this side, which bounds the memory.
 _MAX_NATIVE_SIDE = 4096
+_EXACT_SIDE_MULTIPLE = 32  # even a TILE_SIZE that the user gives is rounded up to this
+# How a mask is read: 0 is outside, and any other code is inside.
 _INSIDE = ClassMap({0: LOWEST_CLASS - 1}, others=1)
-_EMPTY = 255  # in place of a channel
 
 
 @dataclass(frozen=True)
 class Outcome:
-    device: str
-    precision: str
+    """How a run was computed. Where cluster workers differ, their answers are joined by "+"."""
 
-
-@dataclass(frozen=True)
-class _Labeller:
-    """The window function. Its result is a compressed record, for the network and for the journal alike."""
-
-    settings: ModelSettings
-    imagery: Imagery
-    halo: int
-    stride: int
-    confidence: bool
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-    def __call__(self, task: tuple[Window, WindowLabels | None]) -> tuple[bytes, str, str]:
-        (window, mask), imagery, native = task, self.imagery, self.imagery.raster.grid
-        inside = None if mask is None else classes_of(mask) >= LOWEST_CLASS
-        if inside is not None and not inside.any():
-            return b"", "", ""
-        seen = self._with_halo(source_window(window, native, imagery.grid))
-        source = source_window(seen, imagery.grid, native)
-        cells = imagery.read_native(source)
-        valid = combined([inside, None if cells.valid is None else cells.valid[window.within(source)]])
-        if valid is not None and not valid.any():
-            return b"", "", ""
-        predictor, progress = _predictor_for(self)
-        layers = predictor.label(imagery.pixels(cells, source, seen), self.confidence, progress)
-        layers = [np.ascontiguousarray(nearest(layer, seen, imagery.grid, window, native)) for layer in layers]
-        if valid is not None:
-            for layer, empty in zip(layers, (_EMPTY, np.nan), strict=False):
-                np.copyto(layer, layer.dtype.type(empty), where=~valid)
-        return zlib.compress(b"".join(layer.tobytes() for layer in layers), 1), predictor.device, predictor.precision
-
-    def _with_halo(self, window: Window) -> Window:
-        top, left = ((start - self.halo) // self.stride * self.stride for start in (window.top, window.left))
-        bottom, right = (round_up(end + self.halo, self.stride) for end in (window.bottom, window.right))
-        seen = Window(top, left, bottom - top, right - left).intersection(self.imagery.grid.whole)
-        assert seen is not None
-        return seen
-
-
-# One predictor per run and process. The run's own process registers its; a cluster worker opens one on first use.
-_predictors: dict[str, tuple[Predictor, Progress]] = {}
-_opening = threading.Lock()
-
-
-def _predictor_for(labeller: _Labeller) -> tuple[Predictor, Progress]:
-    with _opening:
-        if labeller.token not in _predictors:
-            with ExitStack() as stack:
-                predictor = stack.enter_context(Predictor(labeller.settings, threads=worker_threads()))
-                predictor.configure(labeller.imagery)
-                stack.pop_all()
-            _predictors[labeller.token] = predictor, SILENT
-        return _predictors[labeller.token]
-
-
-def _release(token: str) -> None:
-    with _opening:
-        if token in _predictors:
-            _predictors.pop(token)[0].service.stop()
-
-
-def _require_same_model(settings: ModelSettings, digest: str) -> None:
-    if file_hash(settings.path) != digest:
-        raise LandsightError(f"Its {settings.path} is another model.")
+    device: str  # cpu or cuda
+    precision: str  # fast or exact
 
 
 def segment(
@@ -121,7 +56,12 @@ def segment(
     cluster: Cluster | None = None,
     run_name: str = "",
 ) -> Outcome:
-    """`run_name` keeps apart the journals of runs that are otherwise the same."""
+    """Maps a raster with a segmentation model, and writes the classes to `output` on the raster's own grid.
+
+    `confidence` gets the probability of each pixel's class. Only pixels inside `mask` are mapped. `tile` is the side
+    of a window in the model's pixels. An interrupted run carries on from its journal when it is started again;
+    `run_name` keeps apart the journals of runs that are otherwise the same.
+    """
     if tile is not None and not MIN_TILE <= tile <= MAX_TILE:
         raise LandsightError(f"TILE_SIZE must be from {MIN_TILE} to {MAX_TILE} pixels, not {tile}.")
     if confidence and settings.fast:
@@ -140,100 +80,113 @@ def segment(
             raise LandsightError(
                 "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."
             )
-        labeller = _Labeller(settings, imagery, predictor.halo, predictor.description.stride, bool(confidence))
-        digest = predictor.digest
-        if cluster:
-            predictor.service.stop()
-            cluster.require_on_each_worker(_require_same_model, settings, digest)
-            stack.callback(cluster.on_each_worker, _release, labeller.token)
-        else:
-            _predictors[labeller.token] = predictor, progress.quiet()
-            stack.callback(_release, labeller.token)
+        labeller = Labeller(
+            settings, imagery, halo=predictor.halo, stride=predictor.description.stride, confidence=bool(confidence)
+        )
+        _provide_predictors(stack, labeller, predictor, cluster, progress)
 
         side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
         windows = _windows(imagery, area, side, exact=tile is not None)
-        state = [digest, settings, imagery, predictor.device, predictor.precision, bool(confidence), _mask_state(mask)]
+        state = _run_state(labeller, predictor, mask)
         journal = stack.enter_context(Journal(work_folder(run_name, file_stamps(raster.files), windows, state)))
-        used: set[tuple[str, str]] = set()
+        run = _Run(labeller, windows, mask, journal)
+        records = zip(windows, run.records(progress, cluster), strict=True)
+        write_map(records, output, confidence, predictor=predictor, imagery=imagery, model_name=settings.path.name)
+    # A run that found every window in its journal has used no device.
+    return Outcome(
+        device="+".join(sorted(run.devices)) or predictor.device,
+        precision="+".join(sorted(run.precisions)) or predictor.precision,
+    )
+
+
+class _Run:
+    """Produces each window's record, and notes the devices and precisions that computed them."""
+
+    def __init__(self, labeller: Labeller, windows: list[Window], mask: Reference | None, journal: Journal) -> None:
+        self._labeller = labeller
+        self._windows = windows
+        self._mask = mask
+        self._journal = journal
+        self.devices: set[str] = set()
+        self.precisions: set[str] = set()
+
+    def records(self, progress: Progress, cluster: Cluster | None) -> Iterator[bytes]:
+        """In the windows' order: first those that an earlier run left in the journal, then new ones."""
+        total = len(self._windows)
         resumed = 0
+        for record in self._journal.replay():
+            resumed += 1
+            progress.report(resumed / total)
+            yield record
+        if resumed:
+            progress.info(f"Resuming: {resumed} of {total} windows were finished by an earlier run.")
+        yield from self._computed(self._windows[resumed:], progress.part(resumed / total, 1), cluster)
 
-        def replayed() -> Iterator[bytes]:
-            nonlocal resumed
-            for resumed, record in enumerate(journal.replay(), 1):
-                progress.report(resumed / len(windows))
-                yield record
+    def _computed(self, windows: list[Window], progress: Progress, cluster: Cluster | None) -> Iterator[bytes]:
+        masks = self._mask.labels_in(windows, _INSIDE) if self._mask else [None] * len(windows)
+        tasks = zip(windows, masks, strict=True)
+        # One thread more than the worker has lanes reads the next window meanwhile.
+        for _, result in run_tasks(self._labeller, tasks, progress, cluster, count=len(windows), threads=LANES + 1):
+            self._journal.add(result.record)
+            if result.record:
+                self.devices.add(result.device)
+                self.precisions.add(result.precision)
+            yield result.record
 
-        def computed() -> Iterator[bytes]:
-            left = windows[resumed:]
-            if resumed:
-                progress.info(f"Resuming: {resumed} of {len(windows)} windows were finished by an earlier run.")
-            tasks = zip(left, mask.labels_in(left, _INSIDE) if mask else [None] * len(left), strict=True)
-            rest = progress.part(resumed / len(windows), 1)
-            for _, (record, *how) in run_tasks(labeller, tasks, rest, cluster, count=len(left), threads=LANES + 1):
-                journal.add(record)
-                used.update([(how[0], how[1])] * bool(record))
-                yield record
 
-        _write(
-            predictor, imagery, settings, zip(windows, chain(replayed(), computed()), strict=True), output, confidence
-        )
-    devices, precisions = zip(*(used or {(predictor.device, predictor.precision)}), strict=True)
-    return Outcome("+".join(sorted(set(devices))), "+".join(sorted(set(precisions))))
+def _provide_predictors(
+    stack: ExitStack, labeller: Labeller, predictor: Predictor, cluster: Cluster | None, progress: Progress
+) -> None:
+    """Sees that the labeller finds the model wherever it runs, until the stack closes."""
+    if cluster:
+        predictor.service.stop()
+        cluster.require_on_each_worker(_require_same_model, labeller.settings, predictor.digest)
+        stack.callback(cluster.on_each_worker, release_predictor, labeller.token)
+    else:
+        register_predictor(labeller.token, predictor, progress.quiet())
+        stack.callback(release_predictor, labeller.token)
+
+
+def _require_same_model(settings: ModelSettings, digest: str) -> None:
+    """Runs on a cluster worker, which the full message names first."""
+    if file_hash(settings.path) != digest:
+        raise LandsightError(f"Its {settings.path} is another model.")
 
 
 def _windows(imagery: Imagery, area: Window, tile: int, exact: bool) -> list[Window]:
-    """On the raster's own grid: whole output tiles, of about equal size, unless the user's size is to be exact."""
-    native, grid = imagery.raster.grid, imagery.grid
-    sides = []
-    for length, ratio in ((native.height, native.height / grid.height), (native.width, native.width / grid.width)):
-        most = min(tile * ratio, max(_MAX_NATIVE_SIDE, tile))
-        sides.append(round_up(most, 32) if exact else round_up(length / np.ceil(length / most), TILE))
-    return imagery.raster.windows_with_data(area, (sides[0], sides[1]))
+    """Cuts an area of the raster's own grid into windows of about `tile` of the network's pixels a side."""
+    native = imagery.raster.grid
+    height = _window_side(native.height, imagery.grid.height, tile, exact)
+    width = _window_side(native.width, imagery.grid.width, tile, exact)
+    return imagery.raster.windows_with_data(area, (height, width))
+
+
+def _window_side(native_length: int, network_length: int, tile: int, exact: bool) -> int:
+    """In native pixels: whole output tiles, in windows of about equal size, unless the user's size is to be exact."""
+    native_per_pixel = native_length / network_length
+    longest = min(tile * native_per_pixel, max(_MAX_NATIVE_SIDE, tile))
+    if exact:
+        return round_up(longest, _EXACT_SIDE_MULTIPLE)
+    count = np.ceil(native_length / longest)
+    return round_up(native_length / count, TILE)
+
+
+def _run_state(labeller: Labeller, predictor: Predictor, mask: Reference | None) -> list[object]:
+    """All that decides a window's record, besides the image's files. A journal serves only a run with the same."""
+    return [
+        predictor.digest,
+        labeller.settings,
+        labeller.imagery,
+        predictor.device,
+        predictor.precision,
+        labeller.confidence,
+        _mask_state(mask),
+    ]
 
 
 def _mask_state(mask: Reference | None) -> object:
+    if mask is None:
+        return None
     if isinstance(mask, PolygonReference):
         return hashlib.sha256(mask.outlines.columns.tobytes() + mask.outlines.rows.tobytes()).hexdigest()
-    return mask and (mask.raster, file_stamps(mask.raster.files))
-
-
-def _write(
-    predictor: Predictor,
-    imagery: Imagery,
-    settings: ModelSettings,
-    records: Iterator[tuple[Window, bytes]],
-    output: Path,
-    confidence: Path | None,
-) -> None:
-    legend, grid = predictor.legend(), imagery.raster.grid
-    dtype, nodata = class_storage(legend)
-    classes = np.full(256, nodata, dtype)
-    classes[: len(legend)] = list(legend)
-    open_ended, seen = predictor.output_spec.meaning == "labels", np.zeros(256, bool)
-    about = {
-        "method": "segmentation network",
-        "source": imagery.raster.name,
-        "model": settings.path.name,
-        "bands": ",".join(map(str, imagery.bands)),
-        "scaling": imagery.levels.rule if imagery.levels else "none",
-    }
-    with ExitStack() as stack:
-        writer = stack.enter_context(ClassWriter(output, grid, legend, about))
-        odds_writer = confidence and stack.enter_context(measure_writer(confidence, grid, about))
-        for window, record in records:
-            if record:
-                data, size = zlib.decompress(record), window.height * window.width
-                writer.write(window, _recoded(data[:size], classes).reshape(window.shape))
-                if odds_writer:
-                    odds_writer.write(window, np.frombuffer(data, np.float32, offset=size).reshape(window.shape))
-                if open_ended:
-                    seen[np.frombuffer(data, np.uint8, size)] = True
-        if open_ended:
-            last = max([1, *predictor.description.classes, *(np.flatnonzero(seen[:_EMPTY]) + 1)])
-            writer.name_classes({value: entry for value, entry in legend.items() if value <= last})
-
-
-def _recoded(channels: bytes, classes: np.ndarray) -> np.ndarray:
-    if classes.dtype == np.uint8:
-        return np.frombuffer(channels.translate(classes.tobytes()), np.uint8)  # far quicker than indexing
-    return classes.take(np.frombuffer(channels, np.uint8))
+    return mask.raster, file_stamps(mask.raster.files)

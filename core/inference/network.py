@@ -7,42 +7,55 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arithmetic import round_up
+from ..arithmetic import divide_up, round_up
 from ..errors import LandsightError
 from ..options import MIN_TILE
 from ..runtime.service import LANES
+from . import probing
 from .agreement import Agreement, compare
 from .description import Description, read_description
 from .sessions import CudaUnavailable, is_out_of_memory, open_session
 from .signature import InputScaling, OutputSpec, choose_output, decide, meaning_of, probabilities, read_input_spec
-from .tiling import cuts
+from .tiling import Cut, cuts
 
-VARIANT_KEY = "landsight_variant"
+_Item = TypeVar("_Item")
+
+VARIANT_KEY = "landsight_variant"  # in a variant's metadata: which model and scaling it was made for
 VARIANT_OF_DEVICE = {"cpu": "int8", "cuda": "fp16"}
-MIN_HALO, MAX_HALO = 16, 256
+# Tiles of a fixed size start on multiples of at most this, since a longer stride would waste much of each tile.
+_FIXED_TILE_STRIDE = 8
+_REAL_CHIP_WIDTH = 128  # of the piece of real imagery that helps to tell what the scores mean
 
 
 def variant_path(model: Path, kind: str) -> Path:
+    """Where a model's int8 or fp16 variant lies: beside it, as forest.int8.onnx lies beside forest.onnx."""
     return model.with_name(f"{model.stem}.{kind}.onnx")
 
 
 class Network:
-    """Open it, `configure` it for the imagery, optionally `try_variant`, then `label`."""
+    """A model in ONNX Runtime. Open it, `configure` it for the imagery, optionally `try_variant`, then `label`.
+
+    `device` is auto, cpu or cuda. With auto, `fallback` says why CUDA was not used.
+    """
 
     output_spec: OutputSpec
     scaling: InputScaling
     halo: int
+    variant_agreement: Agreement  # set together with `variant`
 
     def __init__(self, path: Path, device: str, threads: int) -> None:
-        self.path, self.threads = path, threads
-        self.device, self.fallback = ("cpu" if device == "cpu" else "cuda"), ""
-        self.variant: Any = None
+        self.path = path
+        self.threads = threads
+        self.device = "cpu" if device == "cpu" else "cuda"
+        self.fallback = ""
+        self.variant: Any = None  # the fast variant's session, once it is in use
+        self._tile_limit: int | None = None  # set after running out of memory
         try:
             self._open()
         except CudaUnavailable as error:
@@ -50,11 +63,12 @@ class Network:
                 raise LandsightError(
                     f"DEVICE=cuda, but {error}. Run Landsight > Check environment, or use DEVICE=auto or cpu."
                 ) from None
-            self.device, self.fallback = "cpu", str(error)
+            self.device = "cpu"
+            self.fallback = str(error)
             self._open()
-        self.tile = 0  # no limit
 
     def _open(self) -> None:
+        """Loads the model on `self.device`, and finds out its input and output."""
         self.session = open_session(self.path, self.device, self.threads)
         self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         if VARIANT_KEY in self.metadata:
@@ -66,9 +80,17 @@ class Network:
         input_spec = read_input_spec([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
         tile = self.description.tile
         self.input_spec = replace(input_spec, height=input_spec.height or tile, width=input_spec.width or tile)
-        size = self.input_spec.height or 128, self.input_spec.width or 192
+        self.output_spec = self._first_run()
+        # Landsight's own architectures are known to take any size.
+        any_size = bool(self.description.architecture) or probing.takes_any_size(
+            self.session, self.input_spec, self.output_spec
+        )
+        self._size_multiple = 1 if any_size else self.description.stride
+
+    def _first_run(self) -> OutputSpec:
+        size = probing.trial_size(self.input_spec)
         try:
-            outputs = self._probe(size)
+            outputs = probing.outputs_for_zeros(self.session, self.input_spec, size)
         except Exception as error:
             # A missing cuDNN shows at the first run, not before.
             if self.device == "cuda":
@@ -77,46 +99,24 @@ class Network:
                 f"The model fails on a tile of {size[0]} x {size[1]} pixels. If it takes one size only, "
                 f"export it with that size fixed. ONNX Runtime says: {error}"
             ) from None
-        self.output_spec = choose_output(outputs, self.input_spec, size)
-        self._multiple = 1 if self.description.architecture or self._takes_any_size() else self.description.stride
-
-    def _probe(self, size: tuple[int, int]) -> dict[str, np.ndarray]:
-        zeros = self._graph_input(np.zeros((self.input_spec.batch, *size, self.input_spec.channels), np.float32))
-        names = [node.name for node in self.session.get_outputs()]
-        return dict(zip(names, self.session.run(None, {self.input_spec.name: zeros}), strict=True))
-
-    def _takes_any_size(self) -> bool:
-        """Then tiles need no padding, and the image's edges come out as in one untiled run."""
-        if self.input_spec.height and self.input_spec.width:
-            return False
-        size = self.input_spec.height or 67, self.input_spec.width or 93
-        try:
-            return (
-                choose_output(self._probe(size), self.input_spec, size) == self.output_spec
-                and self.output_spec.shrink == 1
-            )
-        except Exception:  # U-Nets fail where their halves do not fit together.
-            return False
+        return choose_output(outputs, self.input_spec, size)
 
     def configure(self, scaling: InputScaling, samples: Sequence[np.ndarray]) -> None:
-        """`samples` are (rows, columns, channels) chips of the imagery."""
-        self.scaling, description = scaling, self.description
+        """Settles the scaling, what the scores mean, and the halo. `samples` are (rows, columns, channels) chips."""
+        self.scaling = scaling
+        description = self.description
         if description.architecture and description.halo is not None:
-            self.output_spec, self.halo = replace(self.output_spec, meaning="probabilities"), description.halo
+            # Landsight trained this model, so nothing has to be measured.
+            self.output_spec = replace(self.output_spec, meaning="probabilities")
+            self.halo = description.halo
             return
-        height, width = self.input_spec.height or 64, self.input_spec.width or 3 * MAX_HALO
-        shift = min(round_up(width / 3, description.stride), width // 2)
-        # Patchy noise in the imagery's own range, so that a uniform scene cannot hide the model's reach.
-        pixels = np.concatenate([sample.reshape(-1, sample.shape[2]) for sample in samples])
-        rng = np.random.default_rng(0)
-        noise = rng.uniform(pixels.min(0), pixels.max(0), (height // 4 + 1, (width + shift) // 4 + 1, pixels.shape[1]))
-        noise = noise.repeat(4, 0).repeat(4, 1)[:height].astype(pixels.dtype)
-        first, second = (self.scores([noise[:, left : left + width]])[0] for left in (0, shift))
-        real = self.scores([samples[0][:height, : min(width, 128)]])[0]
+        strip, shifted_strip, shift = probing.shifted_strips(self.input_spec, description.stride, samples)
+        height, width = strip.shape[:2]
+        [first] = self.scores([strip])
+        [second] = self.scores([shifted_strip])
+        [real] = self.scores([samples[0][:height, : min(width, _REAL_CHIP_WIDTH)]])
         self.output_spec = replace(self.output_spec, meaning=meaning_of([first, second, real]))
-        reach = _reach(first.astype(np.float32), second.astype(np.float32), shift)
-        asked = description.overlap / 200 * (self.input_spec.width or 0)
-        self.halo = int(np.clip(round_up(max(reach, asked), 8), MIN_HALO, MAX_HALO))
+        self.halo = probing.halo_for(probing.reach(first, second, shift), description.overlap, self.input_spec)
 
     def try_variant(self, samples: Sequence[np.ndarray], digest: str) -> str:
         """Switches to this device's fast variant if it agrees on the samples. Otherwise returns why not.
@@ -138,103 +138,117 @@ class Network:
             return f"{path.name} does not run ({error})"
         if not agreement.passed:
             return f"{path.name} differs too much from float32 on this image ({agreement})"
-        # Dropping the float32 session frees its memory.
-        self.variant, self.session, self.variant_agreement = session, None, agreement
+        self.variant = session
+        self.variant_agreement = agreement
+        self.session = None  # Dropping the float32 session frees its memory.
         return ""
 
     def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:
-        chips = [sample[: self.input_spec.height, : self.input_spec.width] for sample in samples]
-        meaning, size = self.output_spec.meaning, self.input_spec.batch
-        groups = [chips[start : start + size] for start in range(0, len(chips), size)]
+        """Compares a variant's session with float32 on (rows, columns, channels) chips."""
+        groups = _in_groups(self.cropped(samples), self.input_spec.batch)
         with ThreadPoolExecutor(LANES) as lanes:
-            scores = [score for found in lanes.map(self.scores, groups) for score in found]
-            fast = [labels for found in lanes.map(partial(self.variant_labels, variant), groups) for labels in found]
+            scores = list(chain.from_iterable(lanes.map(self.scores, groups)))
+            fast = list(chain.from_iterable(lanes.map(partial(self.variant_labels, variant), groups)))
+        meaning = self.output_spec.meaning
         exact = [decide(score, meaning, self.description.threshold) for score in scores]
-        return compare(
-            exact, fast, None if meaning == "labels" else [probabilities(score, meaning) for score in scores]
-        )
+        if meaning == "labels":
+            return compare(exact, fast, None)
+        return compare(exact, fast, [probabilities(score, meaning) for score in scores])
+
+    def cropped(self, chips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The chips, cut down to one tile where the model's size is fixed."""
+        return [chip[: self.input_spec.height, : self.input_spec.width] for chip in chips]
 
     def label(self, pixels: np.ndarray, confidence: bool = False) -> list[np.ndarray]:
-        """The winning channel of each of (rows, columns, channels) pixels, and on request its probability."""
+        """The winning channel of each of (rows, columns, channels) pixels, and on request its probability.
+
+        When memory runs out, it halves the tiles and tries again. The smaller size holds for later calls too.
+        """
         while True:
-            tile = self.tile or max(pixels.shape[:2])
+            tile = self._tile_limit or max(pixels.shape[:2])
             try:
                 return self._label_in_tiles(pixels, tile, confidence)
             except Exception as error:
                 if not is_out_of_memory(error):
                     raise
-                if tile < 2 * MIN_TILE or (self.input_spec.height and self.input_spec.width):
+                if tile < 2 * MIN_TILE or self.input_spec.has_fixed_size:
                     raise LandsightError(
                         f"The {self.device} ran out of memory even with the smallest tiles. Close other programs, "
                         "or use another DEVICE."
                     ) from None
-                self.tile = round_up(tile / 2, self.description.stride)
+                self._tile_limit = round_up(tile / 2, self.description.stride)
 
     def _label_in_tiles(self, pixels: np.ndarray, tile: int, confidence: bool) -> list[np.ndarray]:
-        results = [np.empty(pixels.shape[:2], dtype) for dtype in ("uint8", "float32")[: 1 + confidence]]
-        sides = zip(pixels.shape[:2], (self.input_spec.height, self.input_spec.width), strict=True)
-        stride = self.description.stride
-        down, across = (
-            cuts(length, fixed, self.halo, min(stride, 8), even=False)
-            if fixed
-            else cuts(length, tile, self.halo, stride)
-            for length, fixed in sides
-        )
-        places = list(product(down, across))
-        for start in range(0, len(places), self.input_spec.batch):
-            group = places[start : start + self.input_spec.batch]
+        height, width = pixels.shape[:2]
+        results: list[np.ndarray] = [np.empty((height, width), np.uint8)]
+        if confidence:
+            results.append(np.empty((height, width), np.float32))
+        down = self._cuts(height, self.input_spec.height, tile)
+        across = self._cuts(width, self.input_spec.width, tile)
+        for group in _in_groups(list(product(down, across)), self.input_spec.batch):
             tiles = [pixels[rows.seen, columns.seen] for rows, columns in group]
             for (rows, columns), layers in zip(group, self._label_tiles(tiles, confidence), strict=True):
                 for result, layer in zip(results, layers, strict=True):
                     result[rows.kept, columns.kept] = layer[rows.crop, columns.crop]
         return results
 
+    def _cuts(self, length: int, fixed_side: int | None, tile: int) -> list[Cut]:
+        stride = self.description.stride
+        if fixed_side:
+            return cuts(length, fixed_side, self.halo, min(stride, _FIXED_TILE_STRIDE), even=False)
+        return cuts(length, tile, self.halo, stride)
+
     def _label_tiles(self, tiles: list[np.ndarray], confidence: bool) -> list[list[np.ndarray]]:
+        """For each tile, the layers that `label` returns."""
         if self.variant is not None:
             return [[labels] for labels in self.variant_labels(self.variant, tiles)]
+        meaning = self.output_spec.meaning
         results = []
         for scores in self.scores(tiles):
-            labels = decide(scores, self.output_spec.meaning, self.description.threshold)
-            odds = (
-                [np.take_along_axis(probabilities(scores, self.output_spec.meaning), labels[None], 0)[0]]
-                if confidence
-                else []
-            )
-            results.append([labels, *odds])
+            labels = decide(scores, meaning, self.description.threshold)
+            layers = [labels]
+            if confidence:
+                layers.append(np.take_along_axis(probabilities(scores, meaning), labels[None], 0)[0])
+            results.append(layers)
         return results
 
     def scores(self, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The float32 graph's (channels, rows, columns) output for each tile."""
+        axis = self.output_spec.channel_axis
         results = []
         for group, batch in self.batches(tiles):
-            output = self.session.run([self.output_spec.name], {self.input_spec.name: self.scaled(batch)})[0]
-            axis = self.output_spec.channel_axis
-            results += self._unpadded(np.moveaxis(output, axis, 1) if axis else output[:, None], group, batch)
+            [output] = self.session.run([self.output_spec.name], {self.input_spec.name: self.scaled(batch)})
+            channels_first = np.moveaxis(output, axis, 1) if axis else output[:, None]
+            results += self._unpadded(channels_first, group, batch)
         return results
 
     def variant_labels(self, variant: Any, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The (rows, columns) winning channels for each tile, from a variant's session."""
         results = []
         for group, batch in self.batches(tiles):
-            results += self._unpadded(variant.run(None, {variant.get_inputs()[0].name: batch})[0], group, batch)
+            output = variant.run(None, {variant.get_inputs()[0].name: batch})[0]
+            results += self._unpadded(output, group, batch)
         return results
 
     def batches(self, tiles: Sequence[np.ndarray]) -> list[tuple[Sequence[np.ndarray], np.ndarray]]:
         """Groups of tiles, each also as one NHWC array, mirrored out to a size that the graph takes."""
-        size, batches = self.input_spec.batch, []
-        for group in (tiles[start : start + size] for start in range(0, len(tiles), size)):
-            height, width = (
-                fixed or round_up(max(tile.shape[axis] for tile in group), self._multiple)
-                for axis, fixed in enumerate((self.input_spec.height, self.input_spec.width))
-            )
-            padded = [_mirrored(tile, height, width) for tile in group]
-            batches.append(
-                (group, np.stack(padded + padded[-1:] * (size - len(group))) if size > 1 else padded[0][None])
-            )
-        return batches
+        return [(group, self._batch_of(group)) for group in _in_groups(tiles, self.input_spec.batch)]
+
+    def _batch_of(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        input_spec = self.input_spec
+        height = input_spec.height or round_up(max(tile.shape[0] for tile in tiles), self._size_multiple)
+        width = input_spec.width or round_up(max(tile.shape[1] for tile in tiles), self._size_multiple)
+        padded = [_mirrored(tile, height, width) for tile in tiles]
+        if input_spec.batch == 1:
+            return padded[0][None]  # without the copy that stacking makes
+        # A fixed batch size is filled up with repeats of the last tile.
+        repeats = [padded[-1]] * (input_spec.batch - len(tiles))
+        return np.stack(padded + repeats)
 
     def _unpadded(self, output: np.ndarray, tiles: Sequence[np.ndarray], batch: np.ndarray) -> list[np.ndarray]:
+        """Splits a batch's output, whose last axes are rows and columns, into an array of each tile's own size."""
         shrink = self.output_spec.shrink
-        if output.shape[-2:] != tuple(-(-side // shrink) for side in batch.shape[1:3]):
+        if output.shape[-2:] != tuple(divide_up(side, shrink) for side in batch.shape[1:3]):
             raise LandsightError(
                 f"For a tile of {list(batch.shape[1:3])} pixels the model returns {list(output.shape)}, "
                 "which cannot be laid over it. Export the model with a fixed input size."
@@ -244,26 +258,20 @@ class Network:
         return [layers[..., : tile.shape[0], : tile.shape[1]] for layers, tile in zip(output, tiles, strict=False)]
 
     def scaled(self, batch: np.ndarray) -> np.ndarray:
+        """An NHWC batch of pixels as the float32 graph takes it."""
         planes = np.moveaxis(batch, 3, 1).astype(np.float32, order="C")
         planes *= np.array(self.scaling.gain, np.float32)[:, None, None]
         planes += np.array(self.scaling.bias, np.float32)[:, None, None]
-        return self._graph_input(np.moveaxis(planes, 1, 3))
+        return self.input_spec.arranged(np.moveaxis(planes, 1, 3))
 
-    def _graph_input(self, batch: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(
-            batch if self.input_spec.channels_last else np.moveaxis(batch, 3, 1), self.input_spec.dtype
-        )
+
+def _in_groups(items: Sequence[_Item], size: int) -> list[Sequence[_Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _mirrored(tile: np.ndarray, height: int, width: int) -> np.ndarray:
+    """A tile, extended to this size by mirroring it at its lower and right edges."""
+    if tile.shape[:2] == (height, width):
+        return np.ascontiguousarray(tile)
     missing = [(0, height - tile.shape[0]), (0, width - tile.shape[1]), (0, 0)]
-    return np.ascontiguousarray(tile) if tile.shape[:2] == (height, width) else np.pad(tile, missing, "symmetric")
-
-
-def _reach(first: np.ndarray, second: np.ndarray, shift: int) -> int:
-    """How far into a tile its border changes the scores. `second` saw the same strip from `shift` further on."""
-    change = np.abs(first[..., shift:] - second[..., :-shift]).mean((0, 1))
-    change = change[: len(change) // 2]
-    spread = first.std((1, 2)).mean()
-    affected = np.flatnonzero(change > 0.01 * spread + 1e-6)
-    return int(affected[-1]) + 1 if len(affected) else 0
+    return np.pad(tile, missing, "symmetric")

@@ -4,42 +4,57 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..arithmetic import round_up
+from ..arithmetic import divide_up, round_up
+
+# Pixels kept from a tile, per side. Larger tiles waste less on halos but take more memory, of which INT8 needs less.
+_CUDA_TILE = 4096
+_CPU_TILE = 1280
+_CPU_INT8_TILE = 2048
+_WIDE_HALO = 96  # only a wider halo wastes enough to be worth the larger INT8 tile
 
 
 @dataclass(frozen=True)
 class Cut:
+    """One tile along one axis."""
+
     seen: slice  # what the network sees
-    kept: slice  # what is kept of its answer
+    kept: slice  # what is kept of its output
 
     @property
     def crop(self) -> slice:
+        """The kept part, counted from the start of the tile."""
         return slice(self.kept.start - self.seen.start, self.kept.stop - self.seen.start)
 
 
 def default_tile(device: str, halo: int, fast: bool) -> int:
-    """Pixels kept from a tile, per side. Larger wastes less on halos, and takes memory, of which INT8 needs less."""
+    """How many pixels per side to keep from a tile, when the user does not say."""
     if device == "cuda":
-        return 4096
-    return 2048 if fast and halo > 96 else 1280
+        return _CUDA_TILE
+    return _CPU_INT8_TILE if fast and halo > _WIDE_HALO else _CPU_TILE
 
 
 def cuts(length: int, tile: int, halo: int, stride: int, even: bool = True) -> list[Cut]:
-    """Tiles of at most `tile`, starting on multiples of `stride` so that they agree with one untiled run.
+    """Tiles of at most `tile` pixels, starting on multiples of `stride` so that they agree with one untiled run.
 
     There is no halo at either end. With `even`, tiles are of about one size; otherwise as large as allowed.
+
+    >>> [(cut.seen.start, cut.kept.start, cut.kept.stop, cut.seen.stop) for cut in cuts(100, 64, halo=8, stride=8)]
+    [(0, 0, 56, 64), (48, 56, 100, 100)]
     """
-    halo = min(halo, tile // 4)
+    halo = min(halo, tile // 4)  # at least half of a tile is kept
     stride = min(stride, tile - 2 * halo)
     step = (tile - 2 * halo) // stride * stride
-    count = max(-(-(length - tile) // step), 0) + 1
+    count = 1 + max(divide_up(length - tile, step), 0)
     if even and count > 1:
         step = min(round_up((length - 2 * halo) / count, stride), step)
-        tile = min(round_up(step + 2 * halo, stride), tile) if count * step + 2 * halo >= length else tile
-    starts = [index * step for index in range(count)]
-    borders = [0, *(start + halo for start in starts[1:]), length]
-    return [
-        Cut(slice(start, min(start + tile, length)), slice(first, min(last, length)))
-        for start, first, last in zip(starts, borders, borders[1:], strict=False)
-        if first < length
-    ]
+        # The tiles shrink with the step, provided that the last one still reaches the end.
+        if count * step + 2 * halo >= length:
+            tile = min(round_up(step + 2 * halo, stride), tile)
+    found = []
+    for index in range(count):
+        start = index * step
+        kept_start = 0 if index == 0 else start + halo
+        kept_stop = length if index == count - 1 else min(start + step + halo, length)
+        if kept_start < length:
+            found.append(Cut(seen=slice(start, min(start + tile, length)), kept=slice(kept_start, kept_stop)))
+    return found

@@ -1,0 +1,133 @@
+"""Gives a graph the input and output of a fast variant.
+
+A variant takes NHWC tiles as they are read and returns Byte labels: scaling and argmax are inside the graph.
+"""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper, version_converter
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from .signature import InputScaling, InputSpec, OutputSpec, cut_off
+
+MIN_OPSET = 13  # per-channel quantisation needs it
+_MIN_IR_VERSION = 7  # the file format that came with that opset
+_PIXELS = "landsight_pixels"
+_LABELS = "landsight_labels"
+
+
+def load_for_labels(path: Path, input_spec: InputSpec, output_spec: OutputSpec) -> tuple[onnx.ModelProto, str]:
+    """Loads a graph, cut down to what the labels need. Also returns the name of its one output, the scores."""
+    model = onnx.load(path)
+    opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < MIN_OPSET:
+        model = version_converter.convert_version(model, MIN_OPSET)
+        model.ir_version = max(model.ir_version, _MIN_IR_VERSION)
+    graph = model.graph
+    output = copy.deepcopy(next(output for output in graph.output if output.name == output_spec.name))
+    output.name = _before_final_softmax(graph, output_spec)
+    del graph.output[:]
+    graph.output.append(output)
+    # Old exporters list the weights as inputs too, which stops them from being treated as constants.
+    kept = [copy.deepcopy(node) for node in graph.input if node.name == input_spec.name]
+    del graph.input[:]
+    graph.input.extend(kept)
+    OnnxModel(model).prune_graph()
+    return model, output.name
+
+
+def _before_final_softmax(graph: onnx.GraphProto, output_spec: OutputSpec) -> str:
+    """The name of the scores, skipping a last softmax over the channels, which cannot change the winner."""
+    last = next((node for node in graph.node if output_spec.name in node.output), None)
+    if last is not None and last.op_type == "Softmax" and output_spec.channels > 1:
+        axis = next((attribute.i for attribute in last.attribute if attribute.name == "axis"), -1)
+        if axis % 4 == output_spec.channel_axis:
+            return str(last.input[0])
+    return output_spec.name
+
+
+def wrap(
+    model: onnx.ModelProto,
+    scores: str,
+    *,
+    input_spec: InputSpec,
+    output_spec: OutputSpec,
+    scaling: InputScaling,
+    threshold: float,
+) -> None:
+    """Puts the scaling before a model's graph, and the choice of a label from the tensor `scores` after it."""
+    graph = model.graph
+    builder = _NodeList(graph)
+    _add_scaling(builder, input_spec, scaling)
+    builder.nodes.extend(copy.deepcopy(node) for node in graph.node)
+    _add_labelling(builder, scores, output_spec, threshold)
+
+    del graph.node[:]
+    graph.node.extend(builder.nodes)
+    pixel_shape = [None, None, None, input_spec.channels]
+    del graph.input[:]
+    graph.input.append(helper.make_tensor_value_info(_PIXELS, _tensor_type(scaling.dtype), pixel_shape))
+    del graph.output[:]
+    graph.output.append(helper.make_tensor_value_info(_LABELS, TensorProto.UINT8, [None, None, None]))
+
+
+class _NodeList:
+    """Collects the nodes that will replace a graph's own. Constants go straight into the graph."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._graph = graph
+        self.nodes: list[onnx.NodeProto] = []
+
+    def add(self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
+        """Appends a node and returns its output's name. An input is a tensor's name or a constant."""
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        output = output or f"landsight_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def _constant(self, array: np.ndarray) -> str:
+        name = f"landsight_constant_{len(self._graph.initializer)}"
+        self._graph.initializer.append(numpy_helper.from_array(array, name))
+        return name
+
+
+def _add_scaling(builder: _NodeList, input_spec: InputSpec, scaling: InputScaling) -> None:
+    """Adds the nodes that turn NHWC pixels into the model's own input."""
+    if input_spec.channels_last:
+        value = _PIXELS
+        per_channel = [-1]
+    else:
+        value = builder.add("Transpose", _PIXELS, perm=[0, 3, 1, 2])
+        per_channel = [-1, 1, 1]
+    # A reshape to the same shape: without it ONNX Runtime moves the transpose past the scaling, which is
+    # ten times as slow with the channels last.
+    value = builder.add("Reshape", value, np.array([0, 0, 0, -1]))
+    value = builder.add("Cast", value, to=TensorProto.FLOAT)
+    value = builder.add("Mul", value, np.array(scaling.gain, np.float32).reshape(per_channel))
+    if any(scaling.bias):
+        value = builder.add("Add", value, np.array(scaling.bias, np.float32).reshape(per_channel))
+    builder.add("Cast", value, output=input_spec.name, to=_tensor_type(input_spec.dtype))
+
+
+def _add_labelling(builder: _NodeList, scores: str, output_spec: OutputSpec, threshold: float) -> None:
+    """Adds the nodes that do what `signature.decide` does."""
+    value = scores
+    if output_spec.channels > 1:
+        value = builder.add("ArgMax", value, axis=output_spec.channel_axis, keepdims=0)
+    else:
+        if output_spec.channel_axis:
+            value = builder.add("Squeeze", value, np.array([output_spec.channel_axis]))
+        if output_spec.meaning != "labels":
+            value = builder.add("Cast", value, to=TensorProto.FLOAT)
+            value = builder.add("GreaterOrEqual", value, np.array(cut_off(output_spec.meaning, threshold), np.float32))
+    builder.add("Cast", value, output=_LABELS, to=TensorProto.UINT8)
+
+
+def _tensor_type(dtype: str) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
