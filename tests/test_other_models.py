@@ -41,24 +41,27 @@ def inner(classes):
     ids=str,
 )
 def test_every_kind_gives_the_same_map(kind):
-    image = np.tile(IMAGE, (1, 2, 1)) if kind.get("output") == "hungry" else IMAGE
-    tile = None if kind.get("output") == "hungry" else 64
+    if kind.get("output") == "hungry":  # It needs a tile that is too high, to run out of memory.
+        image, tile = np.tile(IMAGE, (1, 2, 1)), None
+    else:
+        image, tile = IMAGE, 64
     same = segment(model("m.onnx", **kind), image, TILE_SIZE=tile) == expected_labels(image)
-    is_free = "metadata" not in kind and "h" in kind.get("shape", "h")
-    assert np.mean(same if is_free else inner(same)) > 0.999
+    has_free_shape = "shape" not in kind or "h" in kind["shape"]
+    takes_any_size = has_free_shape and "metadata" not in kind
+    assert np.mean(same if takes_any_size else inner(same)) > 0.999
     assert opened("map.tif").GetRasterBand(1).GetDefaultRAT().GetRowCount() == 3
 
 
 @pytest.mark.parametrize("output", ["sigmoid", "one logit"])
 def test_one_channel_gives_two_classes(output):
-    classes = segment(model("m.onnx", output), CONFIDENCE="odds.tif", TILE_SIZE=64)
+    classes = segment(model("m.onnx", output), CONFIDENCE="confidence.tif", TILE_SIZE=64)
     assert np.mean(inner(classes == expected_labels(IMAGE[:2]))) > 0.999
-    assert 0.5 <= pixels("odds.tif").min() < 0.51 < 0.99 < pixels("odds.tif").max() <= 1
+    assert 0.5 <= pixels("confidence.tif").min() < 0.51 < 0.99 < pixels("confidence.tif").max() <= 1
 
 
 def test_logits_and_probabilities_give_the_same_confidence():
     segment(model("logits.onnx"), CONFIDENCE="a.tif")
-    segment(model("odds.onnx", "probabilities"), CONFIDENCE="b.tif")
+    segment(model("probabilities.onnx", "probabilities"), CONFIDENCE="b.tif")
     assert np.allclose(pixels("a.tif"), pixels("b.tif"), atol=1e-4)
     refused(
         "no CONFIDENCE",
@@ -91,13 +94,8 @@ def test_deepness_metadata_and_parameters_scale_alike():
     assert np.mean(segment(model("m.onnx", metadata=metadata))[9:-9, 9:-9] == shifted) > 0.999
     assert opened("map.tif").GetRasterBand(1).GetCategoryNames() == ["", "길", "b", "c"]
     wide = IMAGE.astype(np.uint16) * 40
-    assert (
-        np.mean(
-            segment(model("bare.onnx"), wide, SCALE=10200, MEAN="0.1,0.1,0", STD="2", PIXEL_SIZE=1)[9:-9, 9:-9]
-            == shifted
-        )
-        > 0.999
-    )
+    by_parameters = segment(model("bare.onnx"), wide, SCALE=10200, MEAN="0.1,0.1,0", STD="2", PIXEL_SIZE=1)
+    assert np.mean(by_parameters[9:-9, 9:-9] == shifted) > 0.999
     refused("give 10000", "segment", INPUT="image.tif", MODEL="bare.onnx", SCALE=0.0001, OUTPUT="map.tif")
     refused("MEAN has 2 values", "segment", INPUT="image.tif", MODEL="bare.onnx", MEAN="1,2", OUTPUT="map.tif")
 
@@ -180,13 +178,8 @@ def test_format_one_opens():
     )
     found = read_description({"landsight": entry}, "m")
     assert (found.bands, found.pixel_size, found.classes[0].colour) == (("red", ""), 30, "#102030")
-    assert (found.stretch.high, found.halo, found.architecture, found.detail, found.stride) == (
-        (3, 4),
-        64,
-        "compact",
-        True,
-        8,
-    )
+    assert (found.stretch.high, found.halo, found.stride) == ((3, 4), 64, 8)
+    assert (found.architecture, found.detail) == ("compact", True)
 
 
 def test_our_metadata_round_trips_and_deepness_keys_say_the_same():
@@ -197,10 +190,8 @@ def test_our_metadata_round_trips_and_deepness_keys_say_the_same():
     assert read_description(metadata, "m") == ours
     del metadata["landsight"]
     theirs = read_description(metadata, "m")
-    assert (theirs.pixel_size, [entry.name for entry in theirs.classes.values()]) == (
-        0.6,
-        ["Deciduous", "Coniferous", "Other"],
-    )
+    assert theirs.pixel_size == 0.6
+    assert [entry.name for entry in theirs.classes.values()] == ["Deciduous", "Coniferous", "Other"]
 
 
 def test_calibration_and_check_both_get_a_rare_class():
@@ -209,7 +200,7 @@ def test_calibration_and_check_both_get_a_rare_class():
     from landsight.core.inference.variants import _rarest_first
 
     chips = [np.full((32, 32, 3), (200, 9, 9), np.uint8) for _ in range(8)]
-    chips[3][:], chips[5][:16] = (9, 200, 9), (9, 200, 9)
+    chips[3][:] = chips[5][:16] = (9, 200, 9)
     network = Network(Path(model("m.onnx")), "cpu", 1)
     network.configure(InputScaling("uint8", [1 / 255] * 3, [0.0] * 3), chips)
     (first, second, *_), _ = _rarest_first(chips, network)

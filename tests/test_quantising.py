@@ -9,12 +9,13 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx_models import blobs
 from scipy import ndimage
 
-from landsight.core.quantisation.calibration import channel_ranges, convolutions, emphasis_of, emphasised, values
+from landsight.core.quantisation.calibration import activations, channel_ranges, emphasis_of, emphasised
 from landsight.core.quantisation.equalising import equalise
+from landsight.core.quantisation.graphs import convolutions
 from landsight.core.quantisation.narrowing import narrow
 from landsight.core.quantisation.pruning import prune
 from landsight.core.quantisation.quantising import int8_candidates
-from landsight.core.quantisation.rounding import round_weights
+from landsight.core.quantisation.rounding import _patches, round_weights
 from landsight.core.quantisation.stem import fold_stems
 
 FEEDS = [{"image": blobs((40, 48), seed)[None].astype(np.float32) / 255} for seed in range(5)]
@@ -23,8 +24,12 @@ EVENLY = [np.ones((1, 40, 48))] * 4
 
 
 class Graph:
+    """Builds a model node by node, from an input named "image". The last node gives its output."""
+
     def __init__(self, seed=0):
-        self.nodes, self.tensors, self.rng = [], [], np.random.default_rng(seed)
+        self.nodes = []
+        self.tensors = []
+        self.rng = np.random.default_rng(seed)
 
     def add(self, operator, *inputs, **attributes):
         name = f"value{len(self.nodes)}"
@@ -32,28 +37,29 @@ class Graph:
         return name
 
     def convolve(self, source, inputs, outputs, size=1, rate=1, group=1, gains=1.0, stride=1):
-        """`gains` scales each filter."""
+        """Adds a convolution with random weights. `gains` scales each filter."""
         gains = np.broadcast_to(gains, outputs)
         weights = self.rng.normal(size=(outputs, inputs // group, size, size)) / (size * (inputs / group) ** 0.5)
-        for values_ in (weights * gains[:, None, None, None], self.rng.uniform(0, 0.5, outputs) * gains):
-            self.tensors.append(numpy_helper.from_array(values_.astype(np.float32), f"weights{len(self.tensors)}"))
+        for array in (weights * gains[:, None, None, None], self.rng.uniform(0, 0.5, outputs) * gains):
+            self.tensors.append(numpy_helper.from_array(array.astype(np.float32), f"weights{len(self.tensors)}"))
         names = [tensor.name for tensor in self.tensors[-2:]]
         steps = {"dilations": [rate] * 2, "strides": [stride] * 2}
         return self.add("Conv", source, *names, pads=[size // 2 * rate] * 4, group=group, **steps)
 
     def model(self):
-        ends = [("image", ["n", 3, "h", "w"]), (self.nodes[-1].output[0], None)]
-        first, last = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in ends)
-        graph = helper.make_graph(self.nodes, "test", first, last, self.tensors)
+        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["n", 3, "h", "w"])
+        output = helper.make_tensor_value_info(self.nodes[-1].output[0], TensorProto.FLOAT, None)
+        graph = helper.make_graph(self.nodes, "test", [image], [output], self.tensors)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
 
 
-def answer(model, feed=UNSEEN):
+def output_of(model, feed=UNSEEN):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
 
 
 def error(model, truth):
-    return np.sqrt(np.mean((answer(model) - truth) ** 2)) / truth.std((2, 3)).mean()
+    """The root mean square error on unseen imagery, in standard deviations of the true output."""
+    return np.sqrt(np.mean((output_of(model) - truth) ** 2)) / truth.std((2, 3)).mean()
 
 
 def weight_count(model):
@@ -61,6 +67,7 @@ def weight_count(model):
 
 
 def wide_head(rates):
+    """Like an ASPP head: a branch for each dilation rate, all on the same 512 channels."""
     graph = Graph()
     wide = graph.add("Relu", graph.convolve("image", 3, 512))
     branches = [graph.add("Relu", graph.convolve(wide, 512, 16, 3, rate)) for rate in rates]
@@ -73,7 +80,8 @@ def test_weights_lie_on_the_quantisers_levels_and_beat_plain_rounding(size, rate
     graph = Graph()
     graph.convolve(graph.convolve("image", 3, 48), 48, 48, size, rate, group)
     model = graph.model()
-    plain, truth = copy.deepcopy(model), answer(model)
+    plain = copy.deepcopy(model)
+    truth = output_of(model)
     layer = convolutions(model.graph, ())[1]
     step = np.abs(layer.weights).max((1, 2, 3), keepdims=True) / 64
     convolutions(plain.graph, ())[1].replace_weights((layer.weights / step).round() * step)
@@ -84,11 +92,10 @@ def test_weights_lie_on_the_quantisers_levels_and_beat_plain_rounding(size, rate
 
 
 def test_sampled_patches_are_what_a_filter_is_multiplied_with():
-    from landsight.core.quantisation.rounding import _patches
-
     graph = Graph()
     graph.convolve("image", 3, 1, 3, 2)
-    [layer], image = convolutions(graph.model().graph, ()), UNSEEN["image"]
+    [layer] = convolutions(graph.model().graph, ())
+    image = UNSEEN["image"]
     spread = np.zeros((3, 5, 5))
     spread[:, ::2, ::2] = layer.weights[0]
     expected = ndimage.correlate(image[0], spread, mode="constant")[1]
@@ -99,7 +106,7 @@ def test_sampled_patches_are_what_a_filter_is_multiplied_with():
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("between", ["Relu", "LeakyRelu", "Sigmoid", "Identity"])
 @pytest.mark.parametrize("added", [8, 1])
-def test_equalising_changes_no_answer(seed, between, added):
+def test_equalising_changes_no_output(seed, between, added):
     graph = Graph(seed)
     stem = graph.add(between, graph.convolve("image", 3, 8, 3, gains=np.geomspace(1, 30, 8)))
     pooled = graph.add("MaxPool", stem, kernel_shape=[2, 2], strides=[2, 2])
@@ -107,21 +114,23 @@ def test_equalising_changes_no_answer(seed, between, added):
     joined = graph.add("Relu", graph.add("Add", pooled, graph.convolve(inner, 16, added)))
     graph.convolve(joined, 8, 3)
     model = graph.model()
-    truth, [before] = answer(model), values(model, [inner], [UNSEEN])
+    truth = output_of(model)
+    [before] = activations(model, [inner], [UNSEEN])
     equalise(model, convolutions(model.graph, ()), CALIBRATION)
-    assert np.allclose(answer(model), truth, rtol=1e-4, atol=1e-4 * np.abs(truth).max())
-    [after] = values(model, [inner], [UNSEEN])
+    assert np.allclose(output_of(model), truth, rtol=1e-4, atol=1e-4 * np.abs(truth).max())
+    [after] = activations(model, [inner], [UNSEEN])
     tops = [np.sort(seen[inner].max((0, 2, 3))) for seen in (before, after)]
     assert tops[1][-5] / tops[1][-1] > tops[0][-5] / tops[0][-1]
 
 
 def test_a_wide_head_is_narrowed_and_stays_close_up_to_the_borders():
     model = wide_head((1, 3, 6))
-    truth, before = answer(model), weight_count(model)
+    truth = output_of(model)
+    before = weight_count(model)
     assert narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
     assert weight_count(model) < before / 3
     assert error(model, truth) < 0.25
-    assert np.abs(answer(model) - truth)[:, :, 0].mean() < 0.25 * truth.std((2, 3)).mean()
+    assert np.abs(output_of(model) - truth)[:, :, 0].mean() < 0.25 * truth.std((2, 3)).mean()
 
 
 def test_layers_that_need_their_channels_are_left_alone():
@@ -137,7 +146,7 @@ def test_slim_variants_have_a_whole_one_behind_them():
     model = wide_head((1, 3))
     *_, narrowed, whole = int8_candidates(model, CALIBRATION, EVENLY)
     assert weight_count(narrowed) < weight_count(whole) / 2
-    assert error(narrowed, answer(model)) < 0.3 and error(whole, answer(model)) < 0.1
+    assert error(narrowed, output_of(model)) < 0.3 and error(whole, output_of(model)) < 0.1
     graph = Graph()
     graph.convolve(graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 16, 3), 16, 3)
     pruned, whole = int8_candidates(graph.model(), CALIBRATION, EVENLY)
@@ -159,7 +168,7 @@ def test_channels_that_repeat_others_are_pruned_and_made_up_for(seed):
     graph = Graph(seed)
     graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 8, 3, 2)
     model = graph.model()
-    truth = answer(model)
+    truth = output_of(model)
     assert prune(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
     writer, reader = convolutions(model.graph, ())
     assert writer.tensor.dims[0] == reader.tensor.dims[1] in (16, 32, 48)
@@ -192,30 +201,33 @@ def test_channels_that_cannot_go_are_not_pruned(obstacle):
 @pytest.mark.parametrize(
     ("size", "stride", "rate", "folded_size"), [(7, 2, 1, 4), (5, 2, 1, 3), (9, 2, 1, 5), (7, 1, 1, 7), (5, 2, 2, 5)]
 )
-def test_folding_a_stem_changes_no_answer(shape, size, stride, rate, folded_size):
+def test_folding_a_stem_changes_no_output(shape, size, stride, rate, folded_size):
     graph = Graph()
     graph.convolve("image", 3, 8, size, rate, stride=stride)
-    model, feed = graph.model(), {"image": graph.rng.normal(size=(2, 3, *shape)).astype(np.float32)}
-    truth = answer(model, feed)
+    model = graph.model()
+    feed = {"image": graph.rng.normal(size=(2, 3, *shape)).astype(np.float32)}
+    truth = output_of(model, feed)
     fold_stems(model.graph, convolutions(model.graph, ()))
     assert convolutions(model.graph, ())[-1].tensor.dims[2] == folded_size
-    np.testing.assert_allclose(answer(model, feed), truth, atol=1e-5)
+    np.testing.assert_allclose(output_of(model, feed), truth, atol=1e-5)
 
 
 @pytest.mark.parametrize("shortcut_is_rectified", [True, False])
 def test_a_residual_branch_gets_no_levels_for_what_the_relu_drops(shortcut_is_rectified):
     graph = Graph()
     shortcut = graph.convolve("image", 3, 8, 3)
-    shortcut = graph.add("Relu", shortcut) if shortcut_is_rectified else shortcut
+    if shortcut_is_rectified:
+        shortcut = graph.add("Relu", shortcut)
     branch = graph.convolve("image", 3, 8, 3)
     graph.tensors[-1].CopyFrom(numpy_helper.from_array(np.float32([-200] + [0] * 7), graph.tensors[-1].name))
     graph.convolve(graph.add("Relu", graph.add("Add", branch, shortcut)), 8, 3)
     model = graph.model()
-    ranges, [seen] = channel_ranges(model, [branch, shortcut], [UNSEEN]), values(model, [branch, shortcut], [UNSEEN])
+    ranges = channel_ranges(model, [branch, shortcut], [UNSEEN])
+    [seen] = activations(model, [branch, shortcut], [UNSEEN])
     cut = sum(seen[name].clip(*ranges[name][:, :, None, None]) for name in seen)
     assert np.allclose(cut.clip(0), sum(seen.values()).clip(0), atol=1e-5)
     [variant] = int8_candidates(model, CALIBRATION, EVENLY)
-    assert error(variant, answer(model)) < 0.1
+    assert error(variant, output_of(model)) < 0.1
 
 
 @pytest.mark.parametrize("stride", [1, 4])

@@ -50,21 +50,24 @@ def untiled(scene):
 
 
 def image(bands, **more):
+    """Writes image.tif, by default with the shipped model's bands and pixel size."""
     return raster("image.tif", bands, **{"names": BGRN, "pixel": 0.6} | more)
 
 
 def segment(path, **more):
+    """The classes that the algorithm gives, by default in float32."""
     return pixels(run("segment", **{"INPUT": path, "OUTPUT": "map.tif", "PRECISION": "exact"} | more)["OUTPUT"])
 
 
 def agreement(classes, untiled):
+    """The share of pixels that have the class with the highest of the untiled probabilities."""
     return np.mean(classes == untiled.argmax(0) + 1)
 
 
 def test_exact_equals_onnx_runtime_and_tiles_leave_no_seams(scene, untiled):
     assert len(np.unique(untiled.argmax(0))) == 3
-    assert agreement(segment(image(scene), CONFIDENCE="odds.tif", DEVICE="cpu"), untiled) > 0.9999
-    assert np.allclose(pixels("odds.tif"), untiled.max(0), atol=1e-4)
+    assert agreement(segment(image(scene), CONFIDENCE="confidence.tif", DEVICE="cpu"), untiled) > 0.9999
+    assert np.allclose(pixels("confidence.tif"), untiled.max(0), atol=1e-4)
     assert agreement(segment("image.tif", TILE_SIZE=128), untiled) > 0.995
 
 
@@ -109,19 +112,19 @@ def test_the_check_fails_a_variant_that_loses_a_rare_class():
     exact = np.zeros((200, 200), np.uint8)
     exact[0] = 1
     unsure = np.stack([0.52 - 0.04 * exact, 0.48 + 0.04 * exact])
-    for odds in (None, [unsure]):
-        found = compare([exact], [np.zeros_like(exact)], odds)
+    for probabilities in (None, [unsure]):
+        found = compare([exact], [np.zeros_like(exact)], probabilities)
         assert (found.overall, found.by_channel, found.passed) == (0.995, {0: 1, 1: 0}, False)
 
 
 @pytest.mark.parametrize(
-    ("size", "lost", "odds", "passed"),
+    ("size", "lost", "probability", "passed"),
     [(200, 40, 0.52, True), (200, 40, 0.6, False), (200, 101, 0.52, False), (2000, 257, 0.52, False)],
 )
-def test_a_small_class_may_lose_a_coarse_cell_of_toss_ups_and_no_more(size, lost, odds, passed):
+def test_a_small_class_may_lose_a_coarse_cell_of_toss_ups_and_no_more(size, lost, probability, passed):
     exact = (np.arange(90_000) < size).astype(np.uint8).reshape(300, 300)
     fast = (np.arange(90_000) < size - lost).astype(np.uint8).reshape(300, 300)
-    second = np.where(exact, odds, 0.0)
+    second = np.where(exact, probability, 0.0)
     assert compare([exact], [fast], [np.stack([1 - second, second])]).passed == passed
 
 
@@ -169,9 +172,9 @@ def test_without_a_crs_it_runs_and_says_what_it_assumed(scene, untiled):
 def test_nan_is_nodata_and_does_not_spread(scene, untiled):
     holed = scene.astype(np.float32)
     holed[1, 100:103, 200:204] = np.nan
-    classes = segment(image(holed), CONFIDENCE="odds.tif")
+    classes = segment(image(holed), CONFIDENCE="confidence.tif")
     assert np.array_equal(classes == 0, np.isnan(holed[1]))
-    assert np.array_equal(np.isnan(pixels("odds.tif")), classes == 0)
+    assert np.array_equal(np.isnan(pixels("confidence.tif")), classes == 0)
     assert agreement(classes, untiled) > 0.995
 
 
@@ -240,11 +243,12 @@ def test_a_killed_run_keeps_the_old_map_and_resumes(scene):
     settings = {"INPUT": image(np.tile(scene, (1, 3, 3))), "TILE_SIZE": 128, "OUTPUT": "map.tif"}
     whole = pixels(run("segment", **settings | {"OUTPUT": "whole.tif"})["OUTPUT"])
     Path("map.tif").write_text("the old map")
+
+    def journals():
+        return list(Path(os.environ["LANDSIGHT_HOME"]).glob("resume/*/journal"))
+
     with subprocess.Popen(command("segment", **settings), stdout=subprocess.DEVNULL) as process:
-        while (
-            process.poll() is None
-            and sum(p.stat().st_size for p in Path(os.environ["LANDSIGHT_HOME"]).glob("resume/*/journal")) < 20_000
-        ):
+        while process.poll() is None and sum(journal.stat().st_size for journal in journals()) < 20_000:
             time.sleep(0.02)
         workers = psutil.Process(process.pid).children()
         process.kill()
@@ -252,7 +256,7 @@ def test_a_killed_run_keeps_the_old_map_and_resumes(scene):
     deadline = time.monotonic() + 20
     while any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in workers):
         assert time.monotonic() < deadline, "the worker outlived QGIS"
-    [journal] = Path(os.environ["LANDSIGHT_HOME"]).glob("resume/*/journal")
+    [journal] = journals()
     journal.write_bytes(journal.read_bytes()[:-3])
     assert "Resuming" in run("segment", **settings)["log"]
     assert np.array_equal(pixels("map.tif"), whole)
@@ -260,10 +264,13 @@ def test_a_killed_run_keeps_the_old_map_and_resumes(scene):
 
 
 def test_a_worker_that_dies_is_a_clear_error(scene):
-    log, others = Log(), set(psutil.Process().children())
+    log = Log()
+    others = set(psutil.Process().children())
 
     def kill_the_worker(percent):
-        for child in set(psutil.Process().children()) - others if percent > 5 else ():
+        if percent <= 5:
+            return
+        for child in set(psutil.Process().children()) - others:
             others.add(child)
             child.kill()
 
