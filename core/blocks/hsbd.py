@@ -1,4 +1,9 @@
-"""The histogram semantic-based distance (Kurtz et al. 2012), as a Manhattan distance on an embedding."""
+"""The histogram semantic-based distance, HSBD (Kurtz et al. 2012), as a Manhattan distance on an embedding.
+
+The classes are merged stage by stage, the most alike first. HSBD adds up the Manhattan distances between two histograms
+at every stage, each weighted by the rise in height to the next stage. So a difference between like classes, which soon
+merge, counts for little. The same sum results if each group of classes gets one column, weighted by how long it lasts.
+"""
 
 from __future__ import annotations
 
@@ -7,56 +12,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Dissimilarities that differ by no more than this are equal: the rest is rounding.
 TIE = 1e-9
 
 
 @dataclass(frozen=True)
 class Node:
+    """A group of classes in the dendrogram."""
+
     classes: tuple[int, ...]
-    height: float
+    height: float  # the dissimilarity at which the group forms
     children: tuple[int, ...]  # indices of earlier nodes
 
 
 @dataclass(frozen=True)
 class Dendrogram:
-    """The leaves come first, in class order, and the root last."""
+    """The tree in which the classes merge. The leaves come first, in class order, and the root last."""
 
     nodes: list[Node]
 
     @classmethod
     def of(cls, dissimilarity: np.ndarray) -> Dendrogram:
-        """By average linkage. Of tied pairs, the one with the lowest classes joins first."""
+        """Builds the tree of a (classes, classes) matrix by average linkage.
+
+        Of tied pairs, the one with the lowest classes joins first.
+
+        >>> Dendrogram.of(np.array([[0, 0.2, 1], [0.2, 0, 1], [1, 1, 0]])).stage_heights
+        [0.0, 0.2, 1.0]
+        """
         count = len(dissimilarity)
-        nodes = [Node((index,), 0.0, ()) for index in range(count)]
-        # A group lives in the row of its lowest class.
-        distances, node_of = np.array(dissimilarity, float), list(range(count))
+        nodes = [Node(classes=(index,), height=0.0, children=()) for index in range(count)]
+        # A group lives in the row and column of its lowest class. Those that no group uses are infinite.
+        distances = np.array(dissimilarity, float)
         np.fill_diagonal(distances, np.inf)
+        node_in_row = list(range(count))
         for _ in range(count - 1):
-            first, second = divmod(int(np.argmax(distances <= distances.min() + TIE)), count)
+            is_closest = distances <= distances.min() + TIE
+            first, second = divmod(int(np.argmax(is_closest)), count)
             height = float(distances[first, second])
-            # Merges whose heights agree form one stage.
-            height = nodes[-1].height if height - nodes[-1].height <= TIE else height
-            a, b = nodes[node_of[first]].classes, nodes[node_of[second]].classes
-            nodes.append(Node(tuple(sorted(a + b)), height, (node_of[first], node_of[second])))
-            node_of[first] = len(nodes) - 1
-            distances[first] = distances[:, first] = (len(a) * distances[first] + len(b) * distances[second]) / len(
-                a + b
-            )
+            if height - nodes[-1].height <= TIE:
+                # Merges whose heights agree form one stage.
+                height = nodes[-1].height
+            children = node_in_row[first], node_in_row[second]
+            first_classes, second_classes = (nodes[child].classes for child in children)
+            merged = tuple(sorted(first_classes + second_classes))
+            nodes.append(Node(classes=merged, height=height, children=children))
+            node_in_row[first] = len(nodes) - 1
+
+            summed = len(first_classes) * distances[first] + len(second_classes) * distances[second]
+            distances[first] = distances[:, first] = summed / len(merged)
             distances[second] = distances[:, second] = np.inf
         return cls(nodes)
 
     @property
     def stage_heights(self) -> list[float]:
+        """The distinct heights at which groups form, rising from the leaves' 0."""
         return sorted({node.height for node in self.nodes})
 
     def embedding(self, classes: Sequence[int]) -> np.ndarray:
-        """E, with a row for each of `classes`, such that HSBD(a, b) is the sum of |aE - bE|."""
+        """The matrix E, with a row for each of `classes`, such that HSBD(a, b) is the sum of |aE - bE|.
+
+        Here the first two classes are alike, so blocks made of them are close. Their Manhattan distance is 2.
+
+        >>> tree = Dendrogram.of(np.array([[0, 0.2, 1], [0.2, 0, 1], [1, 1, 0]]))
+        >>> slate, tile, grass = np.eye(3) @ tree.embedding([0, 1, 2])
+        >>> float(np.abs(slate - tile).sum()), float(np.abs(slate - grass).sum())
+        (0.4, 2.0)
+        """
+        # The key says which of `classes` a node holds, so nodes that hold the same ones share a column.
         weights: dict[tuple[bool, ...], float] = {}
         for parent in self.nodes:
-            for child in (self.nodes[index] for index in parent.children):
-                # Nodes that hold the same classes in use share a column.
+            for child_index in parent.children:
+                child = self.nodes[child_index]
                 members = tuple(index in child.classes for index in classes)
                 if any(members) and parent.height > child.height:
                     weights[members] = weights.get(members, 0.0) + parent.height - child.height
-        columns = [np.multiply(members, weight) for members, weight in weights.items()]
-        return np.column_stack(columns) if columns else np.zeros((len(classes), 1))
+        if not weights:
+            return np.zeros((len(classes), 1))
+        return np.column_stack([np.multiply(members, weight) for members, weight in weights.items()])

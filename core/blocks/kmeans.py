@@ -1,4 +1,4 @@
-"""K-means under the Manhattan distance, which on the embedding is HSBD."""
+"""K-means under the Manhattan distance, which on the embedding is HSBD: several seeded runs of Lloyd's algorithm."""
 
 from __future__ import annotations
 
@@ -11,167 +11,116 @@ from ..errors import LandsightError
 from ..options import MAX_CLUSTERS, MAX_RUNS
 from ..progress import SILENT, Progress
 from ..runtime.engine import run_tasks
+from .lloyd import all_distances, iterate, own_distances
 
-MAX_STEPS = 300
-# Above this many blocks, a run first settles on a sample, and ends once only a handful of blocks still move.
-LARGE = 20_000
-_SAMPLE, _HANDFUL = 10_000, 1 / 2000
-_CHUNK = 8192
+# Above this many points, a run first settles on a sample, and ends once only a small share of the points still move.
+_MANY_POINTS = 20_000
+_SAMPLE_SIZE = 10_000
+_SHARE_STILL_MOVING = 1 / 2000
+# A sample with fewer distinct points than this for each cluster is too poor to stand for the whole.
+_LEAST_DISTINCT_PER_CLUSTER = 10
+# Rows whose fingerprints differ by no more than this are the same: the rest is rounding.
+_SAME_FINGERPRINT = 1e-12
 
 
 @dataclass(frozen=True)
 class Clustering:
-    labels: np.ndarray
-    centres: np.ndarray
+    """The result of one run."""
+
+    labels: np.ndarray  # each point's cluster, numbered from 0 by falling size
+    centres: np.ndarray  # (clusters, dimensions)
     cost: float  # the sum of the distances to the centres
-    settled: bool
+    settled: bool  # False if the run went round in a cycle, or ran out of steps
 
     def distances(self, points: np.ndarray) -> np.ndarray:
-        return _own_distances(points, self.labels, self.centres)
+        """The distance from each of the clustered points to its centre."""
+        return own_distances(points, self.labels, self.centres)
 
 
 def canonical_order(histograms: np.ndarray) -> np.ndarray:
-    """An order that depends on the values alone, so that shuffled features give the same clusters."""
+    """An order of the rows that depends on their values alone, so that shuffled features give the same clusters."""
     return np.argsort(_fingerprints(histograms), kind="stable")
 
 
+def count_distinct(points: np.ndarray) -> int:
+    """How many different rows there are.
+
+    >>> count_distinct(np.array([[0.2, 0.8], [0.8, 0.2], [0.2, 0.8]]))
+    2
+    """
+    if not len(points):
+        return 0
+    gaps = np.diff(np.sort(_fingerprints(points)))
+    return 1 + int((gaps > _SAME_FINGERPRINT).sum())
+
+
 def _fingerprints(rows: np.ndarray) -> np.ndarray:
+    """One number for each row, which different rows almost never share: a sum with fixed random weights."""
+    weights = np.random.default_rng(0).uniform(1, 2, rows.shape[1:])
     # Column by column: a matrix product may round a row differently according to its position.
     total = np.zeros(len(rows))
-    for column, weight in zip(rows.T, np.random.default_rng(0).uniform(1, 2, rows.shape[1:]), strict=True):
+    for column, weight in zip(rows.T, weights, strict=True):
         total += column * weight
     return total
-
-
-def count_distinct(points: np.ndarray) -> int:
-    return 1 + int((np.diff(np.sort(_fingerprints(points))) > 1e-12).sum()) if len(points) else 0
 
 
 def cluster(
     points: np.ndarray, k: int, runs: int, seed: int, centre: str = "mean", progress: Progress = SILENT
 ) -> list[Clustering]:
-    """Every run's result. Clusters are numbered from 0, by falling size."""
+    """Sorts (points, dimensions) into k clusters several times, and gives the result of every run.
+
+    `centre` is "mean" or "median". The best run is the one with the lowest cost.
+
+    >>> [run] = cluster(np.array([[0.0], [9.0], [1.0]]), k=2, runs=1, seed=0)
+    >>> run.labels.tolist(), run.centres.tolist(), run.cost
+    ([0, 1, 0], [[0.5], [9.0]], 1.0)
+    """
     if not 1 <= k <= MAX_CLUSTERS or not 1 <= runs <= MAX_RUNS:
         raise LandsightError(f"CLUSTERS must be 1 to {MAX_CLUSTERS} and RUNS 1 to {MAX_RUNS}, not {k} and {runs}.")
-    if k > (distinct := count_distinct(points)):
+    distinct = count_distinct(points)
+    if k > distinct:
         raise LandsightError(
             f"CLUSTERS is {k}, but the number of distinct usable blocks is {distinct}. Ask "
             f"for at most {distinct} clusters."
         )
-    one_run = partial(_run, points, k, seed, centre == "median", progress.quiet())
+    one_run = partial(_run, points=points, k=k, seed=seed, median=centre == "median", progress=progress.quiet())
     return [run for _, run in run_tasks(one_run, range(runs), progress)]
 
 
-def _run(points: np.ndarray, k: int, seed: int, median: bool, progress: Progress, number: int) -> Clustering:
+def _run(number: int, *, points: np.ndarray, k: int, seed: int, median: bool, progress: Progress) -> Clustering:
+    """One run. Its random draws depend on the seed and its number alone, so runs may go in any order."""
     rng = np.random.default_rng([seed, number])
-    sample = points[rng.choice(len(points), _SAMPLE, replace=False)] if len(points) > LARGE else points
-    if len(sample) < len(points) and count_distinct(sample) < 10 * k:
-        sample = points
-    centres = _seeds(sample, k, rng)
-    if len(points) > LARGE:
-        centres = _iterate(sample, centres, median, len(sample) * _HANDFUL, progress)[1]
-    labels, centres, settled = _iterate(
-        points, centres, median, len(points) * _HANDFUL * (len(points) > LARGE), progress
-    )
-    order = np.argsort(-np.bincount(labels, minlength=k), kind="stable")
-    labels, centres = np.argsort(order).astype(np.uint8)[labels], centres[order]
-    return Clustering(labels, centres, float(_own_distances(points, labels, centres).sum()), settled)
+    steps = partial(iterate, median=median, progress=progress)
+    if len(points) > _MANY_POINTS:
+        sample = _sample(points, k, rng)
+        rough = steps(sample, initial_centres(sample, k, rng), movers_allowed=len(sample) * _SHARE_STILL_MOVING)
+        outcome = steps(points, rough.centres, movers_allowed=len(points) * _SHARE_STILL_MOVING)
+    else:
+        outcome = steps(points, initial_centres(points, k, rng), movers_allowed=0)
+
+    largest_first = np.argsort(-np.bincount(outcome.labels, minlength=k), kind="stable")
+    new_label_of = np.argsort(largest_first).astype(np.uint8)
+    labels = new_label_of[outcome.labels]
+    centres = outcome.centres[largest_first]
+    cost = float(own_distances(points, labels, centres).sum())
+    return Clustering(labels=labels, centres=centres, cost=cost, settled=outcome.settled)
 
 
-def _distances(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
-    from scipy.spatial.distance import cdist  # slow to import
-
-    return np.asarray(cdist(centres, points, "cityblock"))
-
-
-def _own_distances(points: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    parts = (slice(start, start + _CHUNK) for start in range(0, len(points), _CHUNK))
-    return np.concatenate([np.einsum("ij->i", np.abs(points[part] - centres.take(labels[part], 0))) for part in parts])
+def _sample(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """A random sample of the points, or all of them if the sample has too little variety."""
+    sample = points[rng.choice(len(points), _SAMPLE_SIZE, replace=False)]
+    if count_distinct(sample) < _LEAST_DISTINCT_PER_CLUSTER * k:
+        return points
+    return sample
 
 
-def _seeds(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """k-means++, with chances in proportion to the distance, unsquared."""
-    chosen, nearest = [int(rng.integers(len(points)))], np.full(len(points), np.inf)
+def initial_centres(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws k of the points as in k-means++, but with chances in proportion to the distance, not to its square."""
+    chosen = [int(rng.integers(len(points)))]
+    to_nearest_chosen = np.full(len(points), np.inf)
     while len(chosen) < k:
-        np.minimum(nearest, _distances(points[chosen[-1:]], points)[0], out=nearest)
-        cumulative = np.cumsum(nearest)
-        chosen.append(int(np.searchsorted(cumulative, rng.random() * cumulative[-1], "right")))
+        to_latest = all_distances(points[chosen[-1:]], points)[0]
+        np.minimum(to_nearest_chosen, to_latest, out=to_nearest_chosen)
+        cumulative = np.cumsum(to_nearest_chosen)
+        chosen.append(int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")))
     return points[chosen]
-
-
-def _assign(points: np.ndarray, chosen: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The chosen points' nearest centre (of ties, the lowest), and how much further off the second nearest is."""
-    labels, margins = np.empty(len(chosen), np.intp), np.empty(len(chosen))
-    priority = np.arange(len(centres), 0, -1, dtype=np.uint8)[:, None]
-    for start in range(0, len(chosen), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        distances = _distances(centres, points.take(chosen[part], 0))
-        best = distances.min(0)
-        # Far quicker than argmin along a short axis.
-        labels[part] = len(centres) - ((distances == best).view(np.uint8) * priority).max(0)
-        distances[labels[part], np.arange(len(best))] = np.inf
-        margins[part] = distances.min(0) - best
-    return labels, margins
-
-
-def _sums(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
-    cells = labels[:, None] * points.shape[1] + np.arange(points.shape[1])
-    return np.bincount(cells.ravel(), points.ravel(), k * points.shape[1]).reshape(k, -1)
-
-
-def _centres(points: np.ndarray, labels: np.ndarray, k: int, median: bool) -> np.ndarray:
-    if median:
-        return np.array([np.median(points[labels == index], 0) for index in range(k)])
-    parts = (slice(start, start + _CHUNK) for start in range(0, len(points), _CHUNK))
-    return sum(_sums(points[part], labels[part], k) for part in parts) / np.bincount(labels, minlength=k)[:, None]
-
-
-def _refill(points: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Each empty cluster takes the point farthest from its centre, among clusters of two or more."""
-    distances = _own_distances(points, labels, centres)
-    for empty in np.flatnonzero(np.bincount(labels, minlength=len(centres)) == 0):
-        labels[np.argmax(np.where(np.bincount(labels)[labels] > 1, distances, -1))] = empty
-    return labels
-
-
-def _iterate(
-    points: np.ndarray, centres: np.ndarray, median: bool, handful: float, progress: Progress
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Lloyd's steps. A point is looked at again only once the centres have moved far enough to use up its margin."""
-    k, everyone = len(centres), np.arange(len(points))
-    labels, due = _assign(points, everyone, centres)
-    drift, sizes = np.zeros(k), np.zeros(k, int)
-    visited: dict[bytes, np.ndarray] = {}
-    for _ in range(MAX_STEPS):
-        progress.check()
-        if not sizes.all():
-            if len(np.unique(labels)) < k:
-                labels, due = _refill(points, labels, centres), np.full(len(points), -np.inf)
-            sizes = np.bincount(labels, minlength=k)
-            sums = _centres(points, labels, k, False) * sizes[:, None]
-        moved = _centres(points, labels, k, True) if median else sums / sizes[:, None]
-        shifts, centres = np.abs(moved - centres).sum(1), moved
-        # The same centres mean that a labelling has come round again.
-        state = centres.round(11).tobytes()
-        if state in visited:
-            break
-        visited[state] = centres
-        largest = np.sort(shifts)[-2:]
-        drift += shifts + np.where(shifts == largest[-1], largest[0], largest[-1]) + 1e-13
-        stale = np.flatnonzero(due <= drift.take(labels))
-        nearest, margins = _assign(points, stale, centres)
-        due[stale] = margins + drift.take(nearest)
-        movers, targets = stale[nearest != labels[stale]], nearest[nearest != labels[stale]]
-        sums += _sums(points[movers], targets, k) - _sums(points[movers], labels[movers], k)
-        sizes += np.bincount(targets, minlength=k) - np.bincount(labels[movers], minlength=k)
-        labels[movers] = targets
-        if len(movers) <= handful and sizes.all():
-            return labels, _centres(points, labels, k, median), True
-    # Means need not lower a Manhattan cost, so a run can cycle. The best state that it visited stands.
-    best = np.inf, labels, centres
-    for centres in visited.values():
-        progress.check()
-        labels = _refill(points, _assign(points, everyone, centres)[0], centres)
-        centres = _centres(points, labels, k, median)
-        best = min(best, (_own_distances(points, labels, centres).sum(), labels, centres), key=lambda state: state[0])
-    return best[1], best[2], False

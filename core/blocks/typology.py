@@ -4,48 +4,62 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..labels.classmap import as_code, in_order
-from ..labels.tables import parse_number
-from ..labels.window_labels import too_many_values
 from ..legend import MAX_CLASSES, Entry, Legend, palette
+from ..options import MAX_CLUSTERS
 from ..progress import SILENT, Progress
 from .dissimilarity import Dissimilarities, ShareField
 from .hsbd import Dendrogram
-from .kmeans import Clustering, canonical_order, cluster, count_distinct
+from .kmeans import Clustering, cluster, count_distinct
 from .scoring import ClusterScores, score_clusters
-from .sketch import Sketch
+from .shares import NO_TYPE, BlockShares, LeftOut, read_shares
+
+# The parts of the progress bar. The main clustering gets what the others leave.
+_READING_PART = 0.15
+_MANHATTAN_PART = 0.2
+_CURVE_PART = 0.4
+
+# A cluster is named after its largest classes. After the first, a class needs this share to be named.
+_MOST_CLASSES_IN_A_NAME = 3
+_LEAST_SHARE_IN_A_NAME = 0.1
+
+# The curve of fit runs to twice the chosen number of clusters, or to this if that is more.
+_CURVE_REACHES_AT_LEAST = 12
+_CURVE_POINTS = 20
 
 
 @dataclass(frozen=True)
 class ClusterSettings:
+    """How to cluster, and what to work out besides."""
+
     clusters: int = 10
-    runs: int = 10
+    runs: int = 10  # from different random starts; the best one is kept
     seed: int = 0
-    centre: str = "mean"
-    truth_field: str = ""
-    fit_curve: bool = False
-    sketch: bool = False
+    centre: str = "mean"  # or "median"
+    truth_field: str = ""  # holds known types to score against
+    fit_curve: bool = False  # whether to try other numbers of clusters too
+    sketch: bool = False  # whether to draw a small map for the report
 
 
 @dataclass(frozen=True)
 class Typology:
+    """The types that were found, and all that the report says about them."""
+
     titles: list[str]  # of the fields
     table: Dissimilarities
     tree: Dendrogram
     clusters: np.ndarray  # of each block, from 1; 0 for one left out
-    distances: np.ndarray
+    distances: np.ndarray  # from each block to its cluster's centre; NaN for one left out
     composition: np.ndarray  # (clusters, fields): the members' mean shares
-    legend: Legend
-    left_out: tuple[int, int]  # for a NULL; for having no cover
-    scores: dict[str, list[ClusterScores]]  # by distance, for each run
-    best: ClusterScores | None
-    curve: list[tuple[int, float]]  # clusters, mean distance
+    legend: Legend  # of the clusters
+    left_out: LeftOut
+    scores: dict[str, list[ClusterScores]]  # of each run, by the name of the distance; empty without known types
+    best: ClusterScores | None  # of the run that was kept
+    curve: list[tuple[int, float]]  # a number of clusters, and the mean distance to the centres that it gives
     picture: np.ndarray | None  # of cluster numbers; -1 is empty ground
 
 
@@ -56,126 +70,140 @@ def classify_blocks(
     settings: ClusterSettings,
     progress: Progress = SILENT,
 ) -> Typology:
+    """Clusters the blocks by HSBD K-means on the shares in `fields`, whose classes must all be in `table`."""
     if not 2 <= len(fields) <= MAX_CLASSES:
         raise LandsightError(
             f"Clustering needs 2 to {MAX_CLASSES} fields of class shares or areas, and "
             f"{blocks.name} has {len(fields)}. "
             "Set FIELDS, or run 'Block histograms' first, which writes the share_ fields."
         )
-    rows = table.classes_of(fields)
-    # In the table's order, so that the order of FIELDS changes nothing.
-    fields, rows = [fields[index] for index in np.argsort(rows)], sorted(rows)
-    values, truth, sketch = _read(blocks, fields, settings, progress.part(0, 0.15))
-    totals = values.sum(1)
-    left_out = int(np.isnan(totals).sum()), int((totals == 0).sum())
-    if any(left_out):
-        progress.warn(
-            f"Blocks kept with a NULL cluster: {left_out[0]} with a NULL share, {left_out[1]} with only zeros."
-        )
-    usable = np.flatnonzero(totals > 0)
-    shares = values[usable] / totals[usable, None]
-    order = canonical_order(shares)
-    usable, shares = usable[order], shares[order]
-    del values
+    # The fields are taken in the table's order, so that the order of FIELDS changes nothing.
+    field_of_row = dict(zip(table.rows_of(fields), fields, strict=True))
+    rows = sorted(field_of_row)
+    titles = [_title(field_of_row[row], table.name_of(row)) for row in rows]
+    usable = _read(blocks, [field_of_row[row].name for row in rows], settings, progress.part(0, _READING_PART))
 
     tree = Dendrogram.of(table.matrix)
-    points = shares @ tree.embedding(rows)
-    spare = 0.2 * bool(truth is not None) + 0.4 * settings.fit_curve
-    how = settings.runs, settings.seed, settings.centre
-    runs = cluster(points, settings.clusters, *how, progress.part(0.15, 1 - spare))
+    points = usable.shares @ tree.embedding(rows)
+    main_progress, manhattan_progress, curve_progress = _divide_progress(progress, settings)
+    runs = _cluster(points, settings.clusters, settings, main_progress)
+    best = _best_run(runs, progress)
+
+    scores: dict[str, list[ClusterScores]] = {}
+    best_scores = None
+    if usable.types is not None:
+        manhattan_runs = runs
+        if not _is_manhattan(table):
+            manhattan_runs = _cluster(usable.shares, settings.clusters, settings, manhattan_progress)
+        scores = {"HSBD": _scores(runs, usable.types), "Manhattan": _scores(manhattan_runs, usable.types)}
+        [best_scores] = _scores([best], usable.types)
+
+    clusters, distances = _for_every_feature(best, points, usable)
+    composition = np.array([usable.shares[best.labels == label].mean(axis=0) for label in range(settings.clusters)])
+    return Typology(
+        titles=titles,
+        table=table,
+        tree=tree,
+        clusters=clusters,
+        distances=distances,
+        composition=composition,
+        legend=_legend(composition, titles),
+        left_out=usable.left_out,
+        scores=scores,
+        best=best_scores,
+        curve=_fit_curve(points, settings, curve_progress) if settings.fit_curve else [],
+        picture=usable.thumbnail.coloured(clusters) if usable.thumbnail else None,
+    )
+
+
+def _read(blocks: Features, field_names: list[str], settings: ClusterSettings, progress: Progress) -> BlockShares:
+    """Reads the blocks, and warns of those that cannot be clustered."""
+    usable = read_shares(
+        blocks, field_names, truth_field=settings.truth_field, with_thumbnail=settings.sketch, progress=progress
+    )
+    with_null, without_cover = usable.left_out
+    if with_null or without_cover:
+        progress.warn(
+            f"Blocks kept with a NULL cluster: {with_null} with a NULL share, {without_cover} with only zeros."
+        )
+    return usable
+
+
+def _divide_progress(progress: Progress, settings: ClusterSettings) -> tuple[Progress, Progress, Progress]:
+    """The parts of the bar for the main clustering, for the comparison with Manhattan, and for the curve of fit."""
+    curve_start = 1 - _CURVE_PART if settings.fit_curve else 1
+    manhattan_start = curve_start - _MANHATTAN_PART if settings.truth_field else curve_start
+    return (
+        progress.part(_READING_PART, manhattan_start),
+        progress.part(manhattan_start, curve_start),
+        progress.part(curve_start, 1),
+    )
+
+
+def _cluster(points: np.ndarray, k: int, settings: ClusterSettings, progress: Progress) -> list[Clustering]:
+    return cluster(points, k, runs=settings.runs, seed=settings.seed, centre=settings.centre, progress=progress)
+
+
+def _best_run(runs: list[Clustering], progress: Progress) -> Clustering:
     best = min(runs, key=lambda run: run.cost)
     if not best.settled:
         progress.warn(
             "The best run did not settle, as can happen with mean centres. The best state that it met is used."
         )
-    clusters, distances = np.zeros(len(totals), int), np.full(len(totals), np.nan)
-    clusters[usable], distances[usable] = best.labels.astype(int) + 1, best.distances(points)
-    composition = np.array([shares[best.labels == index].mean(0) for index in range(settings.clusters)])
-    titles = _titles(fields, table, rows)
-
-    scores, best_score = {}, None
-    if truth is not None:
-        is_plain = bool((table.matrix + np.eye(len(table.matrix)) == 1).all())
-        plain = runs if is_plain else cluster(shares, settings.clusters, *how, progress.part(1 - spare, 1.2 - spare))
-        scores = {"HSBD": _scores(runs, truth[usable]), "Manhattan": _scores(plain, truth[usable])}
-        best_score = _scores([best], truth[usable])[0]
-    curve = _fit_curve(points, settings, progress.part(0.6, 1)) if settings.fit_curve else []
-    legend = {n: Entry(n, f"{n}: {_made_of(mean, titles)}", palette(n - 1)) for n, mean in enumerate(composition, 1)}
-    picture = sketch.coloured(clusters) if sketch else None
-    return Typology(
-        titles, table, tree, clusters, distances, composition, legend, left_out, scores, best_score, curve, picture
-    )
+    return best
 
 
-def _read(
-    blocks: Features, fields: Sequence[ShareField], settings: ClusterSettings, progress: Progress
-) -> tuple[np.ndarray, np.ndarray | None, Sketch | None]:
-    """The histograms with NaN for NULL, each block's type as an index (-1 for none), and where the blocks lie."""
-    names = [field.name for field in fields] + [blocks.require_field(name) for name in [settings.truth_field] if name]
-    sketch = Sketch(blocks.bounds, blocks.crs) if settings.sketch and blocks.bounds else None
-    parts, types = [np.empty((0, len(fields)))], list[Any]()
-    for batch in blocks.batches(names, progress=progress, geometry=sketch is not None):
-        parts.append(
-            np.column_stack(
-                [_numbers(field.name, column) for field, column in zip(fields, batch.columns, strict=False)]
-            )
-        )
-        types += batch.columns[-1] if settings.truth_field else []
-        if sketch:
-            sketch.add(batch.geometries)
-    if not settings.truth_field:
-        return np.concatenate(parts), None, sketch
-    codes = {value: as_code(value) for value in set(types)}
-    ranks = {code: rank for rank, code in enumerate(in_order(code for code in codes.values() if code is not None))}
-    if len(ranks) > MAX_CLASSES:
-        raise too_many_values(f"TRUTH_FIELD {settings.truth_field}", MAX_CLASSES)
-    return np.concatenate(parts), np.array([ranks.get(codes[value], -1) for value in types], int), sketch  # type: ignore[arg-type]
+def _for_every_feature(run: Clustering, points: np.ndarray, usable: BlockShares) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's cluster and distance to its centre, in the layer's order: 0 and NaN for one left out."""
+    clusters = np.zeros(usable.feature_count, int)
+    clusters[usable.positions] = run.labels.astype(int) + 1
+    distances = np.full(usable.feature_count, np.nan)
+    distances[usable.positions] = run.distances(points)
+    return clusters, distances
 
 
-def _numbers(name: str, column: list[Any]) -> np.ndarray:
-    try:
-        values = np.array(column, float)
-    except (ValueError, TypeError):  # text, as a CSV layer has
-        texts = ["" if value is None else str(value).strip() for value in column]
-        if bad := [text for text in texts if text and parse_number(text) is None]:
-            raise LandsightError(f"The field '{name}' holds '{bad[0]}', which is not a number. Check FIELDS.") from None
-        values = np.array([parse_number(text) for text in texts], float)
-    if len(bad_values := values[(values < 0) | np.isinf(values)]):
-        raise LandsightError(
-            f"The field '{name}' holds {bad_values[0]:g}, which is no share or area. Set such values to NULL."
-        )
-    return values
+def _is_manhattan(table: Dissimilarities) -> bool:
+    """Whether all the classes are wholly unlike, which makes HSBD the plain Manhattan distance."""
+    return bool((table.matrix + np.eye(len(table.matrix)) == 1).all())
 
 
-def _titles(fields: Sequence[ShareField], table: Dissimilarities, rows: list[int]) -> list[str]:
-    """A field's alias, unless that is only a number where the table has a name."""
-    return [
-        field.alias if field.alias and not field.alias.startswith("Class ") else table.name_of(row) or field.title
-        for field, row in zip(fields, rows, strict=True)
-    ]
+def _title(field: ShareField, name_in_table: str) -> str:
+    """A field's alias, unless that is only a number, as in 'Class 7', and the table has a name."""
+    if field.alias and not field.alias.startswith("Class "):
+        return field.alias
+    return name_in_table or field.title
 
 
-def _made_of(shares: np.ndarray, titles: list[str]) -> str:
-    main = [
-        index for rank, index in enumerate(np.argsort(-shares, kind="stable")[:3]) if not rank or shares[index] >= 0.1
-    ]
-    return ", ".join(f"{titles[index]} {shares[index]:.0%}" for index in main)
+def _legend(composition: np.ndarray, titles: list[str]) -> Legend:
+    """Colours the clusters, and names each by what it is made of, as in '2: Forest 61%, Road 20%'."""
+    legend = {}
+    for number, shares in enumerate(composition, start=1):
+        largest, *others = np.argsort(-shares, kind="stable")[:_MOST_CLASSES_IN_A_NAME]
+        named = [largest, *(index for index in others if shares[index] >= _LEAST_SHARE_IN_A_NAME)]
+        made_of = ", ".join(f"{titles[index]} {shares[index]:.0%}" for index in named)
+        legend[number] = Entry(value=number, name=f"{number}: {made_of}", colour=palette(number - 1))
+    return legend
 
 
-def _scores(runs: list[Clustering], truth: np.ndarray) -> list[ClusterScores]:
-    known = truth >= 0
+def _scores(runs: list[Clustering], types: np.ndarray) -> list[ClusterScores]:
+    """Scores each run on the blocks whose type is known."""
+    known = types != NO_TYPE
     if not known.any():
         raise LandsightError("TRUTH_FIELD is empty for every usable block. Choose another field, or leave it unset.")
-    types = np.unique(truth[known], return_inverse=True)[1]
-    return [score_clusters(run.labels[known], types) for run in runs]
+    # A type may occur only in blocks that were left out, and scoring allows no gaps.
+    _, renumbered = np.unique(types[known], return_inverse=True)
+    return [score_clusters(run.labels[known], renumbered) for run in runs]
 
 
 def _fit_curve(points: np.ndarray, settings: ClusterSettings, progress: Progress) -> list[tuple[int, float]]:
-    most = min(max(2 * settings.clusters, 12), count_distinct(points), 255)
-    counts = np.unique(np.r_[np.linspace(1, most, min(most, 20)).round(), settings.clusters]).astype(int).tolist()
+    """The best run's mean distance to the centres, for numbers of clusters below and above the chosen one."""
+    wanted = max(2 * settings.clusters, _CURVE_REACHES_AT_LEAST)
+    most = min(wanted, count_distinct(points), MAX_CLUSTERS)
+    evenly_spread = np.linspace(1, most, min(most, _CURVE_POINTS)).round().astype(int).tolist()
+    cluster_counts = sorted({*evenly_spread, settings.clusters})
     curve = []
-    for index, k in enumerate(counts):
-        part = progress.part(index / len(counts), (index + 1) / len(counts))
-        runs = cluster(points, k, settings.runs, settings.seed, settings.centre, part)
-        curve.append((k, min(run.cost for run in runs) / len(points)))
+    for index, k in enumerate(cluster_counts):
+        part = progress.part(index / len(cluster_counts), (index + 1) / len(cluster_counts))
+        lowest_cost = min(run.cost for run in _cluster(points, k, settings, part))
+        curve.append((k, lowest_cost / len(points)))
     return curve

@@ -1,0 +1,151 @@
+"""Counts the pixels of each class in each block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ..arithmetic import cross_table, ranges
+from ..geo.features import Features
+from ..geo.grid import Grid, Window
+from ..geo.ground import pixel_areas
+from ..geo.scanline import Outlines
+from ..labels.classmap import ClassMap, Code
+from ..labels.matching import as_given
+from ..labels.raster_reference import align_raster
+from ..labels.window_labels import WindowLabels, recode
+from ..progress import Progress
+from ..rasters.raster import Raster
+from ..runtime.engine import run_tasks
+from .cover import Amounts, MeasuredCover, block_polygons
+
+# Pixels are counted in portions, since overlapping blocks can hold many times a window's pixels.
+_PIXELS_AT_ONCE = 512 * 512
+
+
+@dataclass(frozen=True)
+class _PlacedBlocks:
+    """The blocks in the pixel coordinates of the cover."""
+
+    outlines: Outlines
+    areas: np.ndarray  # in pixels
+    locations: np.ndarray  # (blocks, 2): a column and a row; NaN for a block without a geometry
+
+
+class _WindowCounts(NamedTuple):
+    blocks: np.ndarray  # the indices of the blocks that reach the window
+    classes: list[int]  # or reasons for having none
+    table: np.ndarray  # (blocks, classes): pixels
+    codes: set[Code]  # those met in the window
+
+
+def measure_raster_cover(blocks: Features, cover: Raster, table: ClassMap | None, progress: Progress) -> MeasuredCover:
+    """Gives each block the pixels whose centres it holds or, if it holds none, the pixel that it lies in."""
+    aligned = align_raster(cover, cover)
+    class_map = as_given(aligned.codes(sample_only=True), table)
+    placed = _place_blocks(blocks, cover.grid, progress.part(0, 0.3))
+    block_count = len(placed.areas)
+    amounts = Amounts(block_count)
+    pixels_held = np.zeros(block_count, np.int64)  # with or without a class
+    codes_met: set[Code] = set()
+
+    def count_pixels(outlines: Outlines, progress: Progress) -> None:
+        windows = [window for window in cover.windows() if window.meets(outlines.boxes).any()]
+        tasks = zip(windows, aligned.labels_in(windows, class_map), outlines.by_window(windows), strict=True)
+        for _, counts in run_tasks(_count_window, tasks, progress, count=len(windows)):
+            amounts.add(counts.blocks, counts.classes, counts.table)
+            pixels_held[counts.blocks] += counts.table.sum(axis=1)
+            codes_met.update(counts.codes)
+
+    count_pixels(placed.outlines, progress.part(0.3, 0.95))
+    tiny = np.flatnonzero((pixels_held == 0) & (placed.areas > 0) & np.isfinite(placed.locations).all(axis=1))
+    count_pixels(_pixels_under(tiny, placed, cover.grid), progress.part(0.95, 1))
+
+    covered_pixels = sum(amounts.by_class.values(), np.zeros(block_count))
+    # A tiny block was given a whole pixel, but covers no more than its own area.
+    covered_pixels[tiny] *= np.minimum(placed.areas[tiny], 1)
+    return MeasuredCover(
+        amounts=amounts,
+        covered=covered_pixels * _square_metres_per_pixel(placed.locations, cover.grid),
+        class_map=class_map,
+        codes=aligned.with_values(codes_met),
+    )
+
+
+def _place_blocks(blocks: Features, grid: Grid, progress: Progress) -> _PlacedBlocks:
+    pixel_area = abs(np.linalg.det(_pixel_sides(grid)))
+    # Each list starts with an empty part, so that a layer without features can be joined too.
+    outlines = [Outlines.of(np.empty(0, object), grid)]
+    areas = [np.empty(0)]
+    locations = [np.empty((0, 2))]
+    count = 0
+    for polygons in block_polygons(blocks, grid.crs, progress):
+        outlines.append(Outlines.of(polygons, grid, count))
+        areas.append(shapely.area(polygons) / pixel_area)
+        locations.append(_locations(polygons, areas[-1], grid))
+        count += len(polygons)
+    return _PlacedBlocks(
+        outlines=Outlines.joined(outlines), areas=np.concatenate(areas), locations=np.concatenate(locations)
+    )
+
+
+def _pixel_sides(grid: Grid) -> np.ndarray:
+    """A 2 by 2 matrix whose columns are the two sides of a pixel, as vectors in map units."""
+    return np.reshape(grid.transform, (2, 3))[:, 1:]
+
+
+def _locations(polygons: np.ndarray, areas_in_pixels: np.ndarray, grid: Grid) -> np.ndarray:
+    """A column and a row for each block: inside it, if it is thin enough that it may miss every pixel centre."""
+    boxes = shapely.bounds(polygons)
+    points = (boxes[:, :2] + boxes[:, 2:]) / 2
+    # With far more area than outline, in pixels, a block is sure to hold a centre, and the costly point is spared.
+    shorter_side = np.abs(_pixel_sides(grid)).sum(axis=0).min()
+    is_thin = areas_in_pixels < 2 * shapely.length(polygons) / shorter_side
+    points[is_thin] = shapely.get_coordinates(shapely.point_on_surface(polygons[is_thin]))
+    return np.column_stack(grid.to_pixels(*points.T))
+
+
+def _pixels_under(chosen: np.ndarray, placed: _PlacedBlocks, grid: Grid) -> Outlines:
+    """For the blocks with the `chosen` indices, the outline of the pixel that each lies in."""
+    columns, rows = np.floor(placed.locations[chosen]).T
+    squares = np.full(len(placed.areas), None, object)
+    squares[chosen] = shapely.box(columns, rows, columns + 1, rows + 1)
+    already_in_pixels = Grid(height=grid.height, width=grid.width, transform=(0, 1, 0, 0, 0, 1))
+    return Outlines.of(squares, already_in_pixels)
+
+
+def _square_metres_per_pixel(locations: np.ndarray, grid: Grid) -> np.ndarray | float:
+    """The true area of a pixel at each location, or NaN without a CRS."""
+    areas = pixel_areas(grid)
+    if not areas:
+        return np.nan
+    columns, rows = np.nan_to_num(locations).T
+    return areas.at(columns, rows)
+
+
+def _count_window(task: tuple[Window, WindowLabels, Outlines]) -> _WindowCounts:
+    """Reads one window of the cover, and counts its pixels by block and class."""
+    window, labels, outlines = task
+    # The blocks are renumbered from 0, so that the table has rows only for those in this window.
+    blocks, renumbered = np.unique(outlines.owners, return_inverse=True)
+    spans = outlines.owned_by(renumbered).spans(window)
+    lengths = spans.ends - spans.starts
+    cover = recode(labels, labels.cells())
+    class_indices = cover.index.ravel()
+    table = np.zeros((len(blocks), len(cover.table)), np.int64)
+    for portion in _portions(lengths):
+        class_of_pixel = class_indices.take(ranges(spans.starts[portion], lengths[portion]))
+        block_of_pixel = np.repeat(spans.owners[portion], lengths[portion])
+        table += cross_table(block_of_pixel, class_of_pixel, table.shape)
+    return _WindowCounts(blocks=blocks, classes=cover.table.tolist(), table=table, codes=cover.codes)
+
+
+def _portions(lengths: np.ndarray) -> list[slice]:
+    """Cuts a list of spans into slices of about `_PIXELS_AT_ONCE` pixels."""
+    limits = np.arange(0, lengths.sum() + _PIXELS_AT_ONCE, _PIXELS_AT_ONCE)
+    stops = np.searchsorted(np.cumsum(lengths), limits, side="right")
+    starts = [0, *stops[:-1]]
+    return [slice(start, stop) for start, stop in zip(starts, stops, strict=True)]
