@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 
 def classFactory(_iface: object) -> Plugin:
+    """Makes the plugin for QGIS. The import is late, so that scripts can use the core without QGIS."""
     from .plugin import Plugin
 
     return Plugin()

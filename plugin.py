@@ -20,16 +20,22 @@ def register() -> None:
 
 
 def unregister() -> None:
+    """Removes the provider from Processing, if it is there."""
     while _registered:
         QgsApplication.processingRegistry().removeProvider(_registered.pop())
 
 
 class Plugin:
+    """The object that QGIS holds for the plugin."""
+
     def initProcessing(self) -> None:
+        """Starts the plugin in qgis_process, which has no window."""
         register()
 
     def initGui(self) -> None:
+        """Starts the plugin in the QGIS application."""
         register()
 
     def unload(self) -> None:
+        """Stops the plugin when it is disabled or QGIS closes."""
         unregister()

@@ -1,0 +1,1 @@
+"""The Processing provider, and one algorithm in each other module. The provider finds them by itself."""

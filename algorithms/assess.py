@@ -1,4 +1,4 @@
-"""landsight:assess"""
+"""The algorithm landsight:assess."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class Assess(Algorithm):
+    """Scores one class map against a reference."""
+
     title = "Assess a map"
     section = "accuracy"
     keywords = "accuracy,confusion,error matrix,kappa,iou,giou,validation,egis"
@@ -36,7 +38,7 @@ class Assess(Algorithm):
             "Sample points",
             "The points, with their class on the map and in the reference.",
             Source.VectorPoint,
-            True,
+            optional=True,
         )
         form.raster_output(
             "DISAGREEMENT",
@@ -58,7 +60,8 @@ class Assess(Algorithm):
         from ..core.accuracy.assessment import assess
         from .support.accuracy_outputs import write_assessment
 
-        settings, disagreement = parameters.read_assessment(run), run.destinations.optional_draft("DISAGREEMENT")
+        settings = parameters.read_assessment(run)
+        disagreement = run.destinations.optional_draft("DISAGREEMENT")
         with run.cluster() as cluster:
             assessment = assess([run.raster()], run.layer("REFERENCE"), settings, disagreement, run.progress, cluster)
         write_assessment(run, assessment)

@@ -1,7 +1,8 @@
-"""landsight:blockhistograms"""
+"""The algorithm landsight:blockhistograms."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from ..core.language import tr
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class BlockHistograms(Algorithm):
+    """Adds to each block the share of every land-cover class in it."""
+
     title = "Block histograms"
     section = "blocks"
     keywords = "zonal,histogram,blocks,composition,land cover,urban"
@@ -45,27 +48,38 @@ class BlockHistograms(Algorithm):
         from .support import styles, tables
 
         blocks = run.features("BLOCKS")
-        found = block_histograms(
+        histograms = block_histograms(
             blocks, run.layer("COVER"), run.text("FIELD"), run.class_map(), run.progress.part(0, 0.7)
         )
+        # Each class gets a share field, with the class's name as its alias.
         aliases = {
             SHARE_PREFIX + suffix: entry.name
-            for suffix, entry in zip(found.suffixes, found.legend.values(), strict=True)
+            for suffix, entry in zip(histograms.suffixes, histograms.legend.values(), strict=True)
         }
-        if earlier := [name for name in blocks.field_names if name.startswith(SHARE_PREFIX) and name not in aliases]:
-            run.progress.warn(
-                f"The blocks already had the fields {', '.join(earlier)}. When you cluster, "
-                "set FIELDS to leave those out."
-            )
-        new = [tables.field(name, float, alias) for name, alias in aliases.items()] + tables.fields(
-            main_class=int, covered_m2=float
-        )
-        main = tables.null_unless(~np.isnan(found.shares[:, 0]), np.array(list(found.legend))[found.shares.argmax(1)])
-        columns = [*found.shares.T, main, found.covered]
-        if found.pixels is not None:
-            new, columns = [*new, tables.field("pixels", int)], [*columns, found.pixels]
-        style = styles.with_aliases(
-            styles.categorised("main_class", styles.of_legend(found.legend), tr("No cover")), aliases
-        )
-        run.destinations.write("OUTPUT", tables.annotated_table(blocks, new, columns, style))
+        _warn_of_earlier_shares(run, blocks.field_names, aliases)
+
+        shares = histograms.shares  # (blocks, classes), and NaN for a block without cover
+        has_cover = ~np.isnan(shares[:, 0])
+        class_values = np.array(list(histograms.legend))
+        main_class = tables.null_unless(has_cover, class_values[shares.argmax(axis=1)])
+
+        fields = [tables.field(name, float, alias) for name, alias in aliases.items()]
+        fields += tables.fields(main_class=int, covered_m2=float)
+        columns = [*shares.T, main_class, histograms.covered]
+        if histograms.pixels is not None:
+            fields.append(tables.field("pixels", int))
+            columns.append(histograms.pixels)
+
+        colours = styles.categorised("main_class", styles.of_legend(histograms.legend), others=tr("No cover"))
+        style = styles.with_aliases(colours, aliases)
+        run.destinations.write("OUTPUT", tables.annotated_table(blocks, fields, columns, style))
         return {}
+
+
+def _warn_of_earlier_shares(run: Run, old_names: list[str], new_names: Container[str]) -> None:
+    """Warns of share fields that this run does not replace, because clustering takes all of them by default."""
+    earlier = [name for name in old_names if name.startswith(SHARE_PREFIX) and name not in new_names]
+    if earlier:
+        run.progress.warn(
+            f"The blocks already had the fields {', '.join(earlier)}. When you cluster, set FIELDS to leave those out."
+        )

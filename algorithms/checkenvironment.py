@@ -1,4 +1,4 @@
-"""landsight:checkenvironment"""
+"""The algorithm landsight:checkenvironment."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class CheckEnvironment(Algorithm):
+    """Checks the packages and devices that Landsight needs, and installs packages on request."""
+
     title = "Check environment"
     section = "preparation"
     keywords = "install,onnxruntime,cuda,gpu,pytorch,setup,diagnose"
@@ -45,14 +47,19 @@ class CheckEnvironment(Algorithm):
         installing = run.flag("INSTALL")
         if run.flag("TRAINING") and not installing:
             raise LandsightError("TRAINING only adds to INSTALL. Tick both to install the training packages.")
+        check_begins_at = 0.0
         if installing:
-            install(run.flag("TRAINING"), run.progress.part(0, 0.8))
+            check_begins_at = 0.8
+            install(run.flag("TRAINING"), run.progress.part(0, check_begins_at))
+
         host = [Finding("QGIS", Qgis.version()), Finding("GDAL", gdal_version())]
-        findings, device = check(host, run.progress.part(0.8 * installing, 1))
+        findings, device = check(host, run.progress.part(check_begins_at, 1))
         for finding in findings:
-            (run.progress.warn if finding.cure else run.progress.info)(
-                f"{finding.subject}: {finding.found}. {finding.cure}".strip()
-            )
+            message = f"{finding.subject}: {finding.found}. {finding.cure}".strip()
+            if finding.cure:
+                run.progress.warn(message)
+            else:
+                run.progress.info(message)
         if report := run.destinations.optional_draft("REPORT"):
             write_environment_report(findings, device, report)
         return {"DEVICE": device}

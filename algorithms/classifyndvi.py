@@ -1,4 +1,4 @@
-"""landsight:classifyndvi"""
+"""The algorithm landsight:classifyndvi."""
 
 from __future__ import annotations
 
@@ -12,8 +12,13 @@ from .support.form import Form
 if TYPE_CHECKING:
     from .support.run import Run
 
+# From low NDVI to high: other, deciduous, coniferous.
+_DEFAULT_CLASSES = (3, 1, 2)
+
 
 class ClassifyNdvi(Algorithm):
+    """Maps vegetation by NDVI thresholds, which are given or fitted to a reference."""
+
     title = "Classify by NDVI"
     section = "mapping"
     keywords = "ndvi,vegetation,forest,threshold,index"
@@ -62,46 +67,41 @@ class ClassifyNdvi(Algorithm):
         from ..core.vegetation.ndvi import Rule
         from .support import styles
 
-        thresholds, classes, source = (
-            run.numbers("THRESHOLDS"),
-            run.integers("CLASSES"),
-            run.optional_layer("REFERENCE"),
-        )
-        if not thresholds and source is None:
+        thresholds = run.numbers("THRESHOLDS")
+        classes = run.integers("CLASSES")
+        reference_layer = run.optional_layer("REFERENCE")
+        if not thresholds and reference_layer is None:
             raise LandsightError(
                 "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed "
                 "thresholds suit every sensor and season."
             )
-        progress, table = run.progress, run.class_map()
+        progress = run.progress
+        class_map = run.class_map()
         image = NdviImage.of(run.raster(), run.optional_integer("RED_BAND"), run.optional_integer("NIR_BAND"))
         progress.info(f"Red is band {image.red} and near infrared is band {image.nir}.")
+
         with run.cluster() as cluster:
-            if thresholds or source is None:
-                if source is not None:
-                    progress.warn("THRESHOLDS are given, so nothing is fitted to the REFERENCE.")
-                rule = Rule(thresholds, classes or (3, 1, 2))
-                legend = for_new_map(rule.classes, table.legend if table else {})
-            else:
+            if reference_layer is not None and not thresholds:
                 from ..core.labels.reference import open_reference
                 from ..core.vegetation.fitting_job import fit_rule
 
                 if classes:
                     progress.warn("CLASSES is not used: fitting chooses the order of the classes too.")
-                reference = open_reference(source, image.raster, run.text("FIELD"), progress.part(0, 0.1))
-                rule, legend, score = fit_rule(
-                    image, reference, table, run.text("PART"), progress.part(0.1, 0.6), cluster
+                reference = open_reference(reference_layer, image.raster, run.text("FIELD"), progress.part(0, 0.1))
+                rule, legend, mean_iou = fit_rule(
+                    image, reference, class_map, run.text("PART"), progress.part(0.1, 0.6), cluster
                 )
-                progress.info(f"Fitted: mean IoU {score:.3f} on the pixels used for fitting.")
+                progress.info(f"Fitted: mean IoU {mean_iou:.3f} on the pixels used for fitting.")
                 progress = progress.part(0.6, 1)
-            map_classes(
-                image,
-                rule,
-                legend,
-                run.destinations.draft("OUTPUT"),
-                run.destinations.optional_draft("NDVI"),
-                progress,
-                cluster,
-            )
+            else:
+                if reference_layer is not None:
+                    progress.warn("THRESHOLDS are given, so nothing is fitted to the REFERENCE.")
+                rule = Rule(thresholds=thresholds, classes=classes or _DEFAULT_CLASSES)
+                legend = for_new_map(rule.classes, class_map.legend if class_map else {})
+            output = run.destinations.draft("OUTPUT")
+            ndvi_output = run.destinations.optional_draft("NDVI")
+            map_classes(image, rule, legend, output, ndvi_output, progress, cluster)
+
         run.destinations.style("NDVI", styles.NDVI)
         results = rule.as_text()
         progress.info("THRESHOLDS={THRESHOLDS} CLASSES={CLASSES}".format(**results))

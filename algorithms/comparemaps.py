@@ -1,4 +1,4 @@
-"""landsight:comparemaps"""
+"""The algorithm landsight:comparemaps."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class CompareMaps(Algorithm):
+    """Scores several class maps against one reference, and tests their differences."""
+
     title = "Compare maps"
     section = "accuracy"
     keywords = "accuracy,comparison,mcnemar,iou,giou,error matrix"
@@ -40,15 +42,18 @@ class CompareMaps(Algorithm):
         from ..core.accuracy.assessment import assess
         from .support.accuracy_outputs import write_assessment
 
-        maps, names = run.rasters("MAPS"), run.names("NAMES", ())
+        maps = run.rasters("MAPS")
+        names = run.names("NAMES", known=())
         if len(maps) < 2:
             raise LandsightError("MAPS needs two maps or more. For one, use 'Assess a map' (landsight:assess).")
         if names and len(names) != len(maps):
             raise LandsightError(
                 f"There are {len(maps)} MAPS and {len(names)} different NAMES. Give one name for each."
             )
-        maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=False)] or maps
-        assessment = assess(maps, run.layer("REFERENCE"), parameters.read_assessment(run), None, run.progress)
+        if names:
+            maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=True)]
+
+        assessment = assess(maps, run.layer("REFERENCE"), parameters.read_assessment(run), progress=run.progress)
         write_assessment(run, assessment)
         for index, result in enumerate(assessment.maps):
             figures = assessment.headline(index)

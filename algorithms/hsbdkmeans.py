@@ -1,4 +1,4 @@
-"""landsight:hsbdkmeans"""
+"""The algorithm landsight:hsbdkmeans."""
 
 from __future__ import annotations
 
@@ -11,10 +11,14 @@ from .support.base import Algorithm
 from .support.form import TABLE_FILES, Form, Source
 
 if TYPE_CHECKING:
+    from ..core.blocks.dissimilarity import ShareField
+    from .support.layer_features import LayerFeatures
     from .support.run import Run
 
 
 class HsbdKmeans(Algorithm):
+    """Clusters blocks into types by their land-cover histograms."""
+
     title = "Classify blocks by HSBD K-means"
     section = "blocks"
     keywords = "hsbd,k-means,cluster,blocks,urban,typology"
@@ -48,13 +52,13 @@ class HsbdKmeans(Algorithm):
             "EGIS codes. 'none' is the plain Manhattan distance.",
             PRESETS,
         )
-        form.number("CLUSTERS", "Clusters", "The number of block types.", 10, 1, MAX_CLUSTERS)
+        form.number("CLUSTERS", "Clusters", "The number of block types.", default=10, least=1, most=MAX_CLUSTERS)
         form.advanced()
         form.field(
             "FIELDS",
             "Class fields",
             "The fields that make up the histogram. Unset, they are all those that begin with share_.",
-            "INPUT",
+            parent="INPUT",
             several=True,
         )
         form.field(
@@ -62,9 +66,16 @@ class HsbdKmeans(Algorithm):
             "Known types",
             "A field with known block types, to score HSBD beside the Manhattan distance. It "
             "takes no part in the clustering.",
-            "INPUT",
+            parent="INPUT",
         )
-        form.number("RUNS", "Runs", "K-means starts this many times, and the best result is kept.", 10, 1, MAX_RUNS)
+        form.number(
+            "RUNS",
+            "Runs",
+            "K-means starts this many times, and the best result is kept.",
+            default=10,
+            least=1,
+            most=MAX_RUNS,
+        )
         form.choice(
             "CENTRES", "Centres", "'mean' follows the paper. 'median' always settles and fits a little closer.", CENTRES
         )
@@ -94,36 +105,50 @@ class HsbdKmeans(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
 
-        from ..core.blocks.dissimilarity import ShareField, preset, read_dissimilarities
+        from ..core.blocks.dissimilarity import preset, read_dissimilarities
         from ..core.blocks.typology import ClusterSettings, classify_blocks
         from ..core.reports.blocks import write_blocks_report
         from .support import styles, tables
 
-        blocks, report, path = (
-            run.features("INPUT"),
-            run.destinations.optional_draft("REPORT"),
-            run.path("DISSIMILARITY"),
-        )
-        names = [blocks.require_field(name) for name in run.names("FIELDS", blocks.field_names)]
-        names = names or [name for name in blocks.field_names if name.lower().startswith(SHARE_PREFIX)]
-        fields = [ShareField(name, blocks.fields.field(name).alias()) for name in names]
-        table = read_dissimilarities(path) if path else preset(run.text("PRESET"), fields)
-        run.progress.info(f"Dissimilarities: {table.source}.")
-        counts = run.integer("CLUSTERS"), run.integer("RUNS"), run.integer("SEED")
+        blocks = run.features("INPUT")
+        report = run.destinations.optional_draft("REPORT")
+        share_fields = _share_fields(run, blocks)
+        if path := run.path("DISSIMILARITY"):
+            dissimilarities = read_dissimilarities(path)
+        else:
+            dissimilarities = preset(run.text("PRESET"), share_fields)
+        run.progress.info(f"Dissimilarities: {dissimilarities.source}.")
         settings = ClusterSettings(
-            *counts, run.text("CENTRES"), run.text("TRUTH_FIELD"), run.flag("FIT_CURVE"), bool(report)
+            clusters=run.integer("CLUSTERS"),
+            runs=run.integer("RUNS"),
+            seed=run.integer("SEED"),
+            centre=run.text("CENTRES"),
+            truth_field=run.text("TRUTH_FIELD"),
+            fit_curve=run.flag("FIT_CURVE"),
+            sketch=report is not None,
         )
-        typology = classify_blocks(blocks, fields, table, settings, run.progress.part(0, 0.8))
+        typology = classify_blocks(blocks, share_fields, dissimilarities, settings, run.progress.part(0, 0.8))
+
+        fields = tables.fields(cluster=int, distance=float)
         columns = [tables.null_unless(typology.clusters > 0, typology.clusters), typology.distances]
-        style = styles.categorised(
-            "cluster", styles.of_legend(typology.legend), tr("No cluster") * any(typology.left_out)
-        )
-        run.destinations.write(
-            "OUTPUT", tables.annotated_table(blocks, tables.fields(cluster=int, distance=float), columns, style)
-        )
+        others = tr("No cluster") if any(typology.left_out) else ""
+        style = styles.categorised("cluster", styles.of_legend(typology.legend), others)
+        run.destinations.write("OUTPUT", tables.annotated_table(blocks, fields, columns, style))
         if report:
             write_blocks_report(typology, settings, blocks.name, report)
-        if copy := run.destinations.optional_draft("TABLE"):
-            table.write(copy)
-        best = typology.best
-        return {"F_MEASURE": best and best.matched_f, "KAPPA": best and best.matched_kappa}
+        if table_output := run.destinations.optional_draft("TABLE"):
+            dissimilarities.write(table_output)
+
+        if typology.best is None:
+            return {"F_MEASURE": None, "KAPPA": None}
+        return {"F_MEASURE": typology.best.matched_f, "KAPPA": typology.best.matched_kappa}
+
+
+def _share_fields(run: Run, blocks: LayerFeatures) -> list[ShareField]:
+    """The fields that make up the histogram: those in FIELDS, or else all that begin with share_."""
+    from ..core.blocks.dissimilarity import ShareField
+
+    names = [blocks.require_field(name) for name in run.names("FIELDS", known=blocks.field_names)]
+    if not names:
+        names = [name for name in blocks.field_names if name.lower().startswith(SHARE_PREFIX)]
+    return [ShareField(name, blocks.fields.field(name).alias()) for name in names]

@@ -1,4 +1,4 @@
-"""landsight:objectiou"""
+"""The algorithm landsight:objectiou."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class ObjectIou(Algorithm):
+    """Matches a map's objects with those of a reference, and scores each."""
+
     title = "IoU by object"
     section = "accuracy"
     keywords = "iou,giou,object,instance,panoptic,accuracy"
@@ -37,7 +39,14 @@ class ObjectIou(Algorithm):
             "'hull' is the convex hull, as in Choi et al. 2019. 'box' is the bounding box, as in object detection.",
             ENCLOSURES,
         )
-        form.number("MATCH_IOU", "IoU needed to match", "Below 0.5, the best pairs are matched first.", 0.5, 0.0, 0.999)
+        form.number(
+            "MATCH_IOU",
+            "IoU needed to match",
+            "Below 0.5, the best pairs are matched first.",
+            default=0.5,
+            least=0.0,
+            most=0.999,
+        )
         form.sink(
             "OUTPUT",
             "Objects",
@@ -45,7 +54,11 @@ class ObjectIou(Algorithm):
             Source.VectorPolygon,
         )
         form.sink(
-            "METRICS", "Metrics", "Counts, mean IoU and GIoU, and panoptic quality for each class.", Source.Vector, True
+            "METRICS",
+            "Metrics",
+            "Counts, mean IoU and GIoU, and panoptic quality for each class.",
+            Source.Vector,
+            optional=True,
         )
         form.returns(
             float,
@@ -59,14 +72,19 @@ class ObjectIou(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.accuracy.object_job import score_objects
-        from .support.layers import LayerFeatures
+        from .support.layer_features import LayerFeatures
         from .support.object_outputs import metrics_table, objects_table
 
-        layers, fields = (run.layer("INPUT"), run.layer("REFERENCE")), (run.text("INPUT_FIELD"), run.text("FIELD"))
-        if isinstance(layers[0], LayerFeatures):
-            layers[0].is_written_back = True
-        how = run.text("ENCLOSURE"), run.numbers("MATCH_IOU")[0]
-        scores = score_objects(layers, fields, run.class_map(), *how, run.progress.part(0, 0.8))
-        run.destinations.write("OUTPUT", objects_table(layers[0], scores))
+        mapped = run.layer("INPUT")
+        reference = run.layer("REFERENCE")
+        if isinstance(mapped, LayerFeatures):
+            mapped.is_written_back = True
+        code_fields = (run.text("INPUT_FIELD"), run.text("FIELD"))
+        enclosure = run.text("ENCLOSURE")
+        match_iou = run.numbers("MATCH_IOU")[0]
+        scores = score_objects(
+            (mapped, reference), code_fields, run.class_map(), enclosure, match_iou, run.progress.part(0, 0.8)
+        )
+        run.destinations.write("OUTPUT", objects_table(mapped, scores))
         run.destinations.write("METRICS", metrics_table(scores))
         return scores.headline()

@@ -1,4 +1,4 @@
-"""landsight:optimisemodel"""
+"""The algorithm landsight:optimisemodel."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class OptimiseModel(Algorithm):
+    """Makes the INT8 and float16 variants of an ONNX model."""
+
     title = "Optimise a model"
     section = "mapping"
     keywords = "onnx,quantise,quantize,int8,float16,speed,deepness"
@@ -44,4 +46,5 @@ class OptimiseModel(Algorithm):
         from ..core.inference.optimising import optimise
 
         report = optimise(run.raster(), parameters.read_model(run), run.destinations.draft("OUTPUT"), run.progress)
-        return {"AGREEMENT": report.get("overall"), "SPEED_UP": report.get("speed_up") if report["passed"] else None}
+        speed_up = report.get("speed_up") if report["passed"] else None
+        return {"AGREEMENT": report.get("overall"), "SPEED_UP": speed_up}

@@ -1,18 +1,27 @@
-"""landsight:prepareegis"""
+"""The algorithm landsight:prepareegis."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature
 
 from .support import parameters
 from .support.base import Algorithm
-from .support.form import Form, Sheets, Source
+from .support.form import Form, Source
+from .support.parameter_types import SheetsInput
 
 if TYPE_CHECKING:
+    from ..core.prepare.sheets import SheetMerger
+    from ..core.progress import Progress
     from .support.run import Run
 
 
 class PrepareEgis(Algorithm):
+    """Merges EGIS land-cover sheets into one polygon layer."""
+
     title = "Prepare EGIS sheets"
     section = "preparation"
     keywords = "egis,korea,land cover,merge,토지피복지도"
@@ -25,15 +34,16 @@ class PrepareEgis(Algorithm):
 
     def define(self, form: Form) -> None:
         form.add(
-            Sheets("LAYERS", "Sheets", Source.MapLayer), "The sheets as downloaded: layers, files, zips or folders."
+            SheetsInput("LAYERS", "Sheets", Source.MapLayer),
+            "The sheets as downloaded: layers, files, zips or folders.",
         )
         form.number(
             "LEVEL",
             "Level",
             "1, 2 or 3, with 7, 22 or 41 classes. Unset, it is the finest that all the sheets have.",
-            None,
-            1,
-            3,
+            default=None,
+            least=1,
+            most=3,
         )
         parameters.class_map(form)
         form.advanced()
@@ -43,36 +53,41 @@ class PrepareEgis(Algorithm):
         )
 
     def work(self, run: Run) -> dict[str, Any]:
-        from collections.abc import Iterator
-        from pathlib import Path
-
-        from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature
-
         from ..core.prepare.sheets import SheetMerger, open_sheets
         from .support import styles, tables
-        from .support.destinations import Table
 
-        sheets = [
-            sheet
-            for item in run.layers("LAYERS")
-            for sheet in (open_sheets(item) if isinstance(item, Path) else [item])
-        ]
+        sheets: list[Any] = []
+        for item in run.layers("LAYERS"):
+            if isinstance(item, Path):
+                sheets += open_sheets(item)
+            else:
+                sheets.append(item)
+        # Only now is it known which files the folders hold.
         run.outputs.protect(file for sheet in sheets for file in sheet.files)
+
         merger = SheetMerger(sheets, run.text("FIELD"), run.optional_integer("LEVEL"), run.class_map())
         run.progress.info(f"Merging {len(sheets)} sheets at level {merger.level}.")
         if merger.level == 1:
             run.progress.warn("Level 1 has one forest class: it cannot tell deciduous from coniferous.")
 
-        def features() -> Iterator[QgsFeature]:
-            for part in merger.run(run.progress):
-                yield from tables.features(
-                    ((*record, part.sheet) for record in part.records), tables.multipolygons(part.polygons)
-                )
-            for note in merger.notes():
-                run.progress.info(note)
-
-        fields = tables.fields(class_=int, name_ko=str, name_en=str, egis_code=int, sheet=str)
-        style = styles.categorised("class", lambda: styles.of_legend(merger.legend()))
-        crs = QgsCoordinateReferenceSystem.fromWkt(merger.crs)
-        run.destinations.write("OUTPUT", Table(fields, features(), Qgis.WkbType.MultiPolygon, crs, style))
+        table = tables.Table(
+            fields=tables.fields(class_=int, name_ko=str, name_en=str, egis_code=int, sheet=str),
+            features=_merged_features(merger, run.progress),
+            wkb_type=Qgis.WkbType.MultiPolygon,
+            crs=QgsCoordinateReferenceSystem.fromWkt(merger.crs),
+            # The classes are known only once every sheet has been read.
+            style=styles.categorised("class", lambda: styles.of_legend(merger.legend())),
+        )
+        run.destinations.write("OUTPUT", table)
         return {}
+
+
+def _merged_features(merger: SheetMerger, progress: Progress) -> Iterator[QgsFeature]:
+    """Merges the sheets while their features are being written, and then logs the merger's notes."""
+    from .support import tables
+
+    for part in merger.run(progress):
+        rows = ((*record, part.sheet) for record in part.records)
+        yield from tables.features(rows, tables.multipolygons(part.polygons))
+    for note in merger.notes():
+        progress.info(note)

@@ -1,7 +1,9 @@
-"""The Processing provider."""
+"""The Processing provider, which lists the algorithms and the shipped workflows."""
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +13,29 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.language import tr, use_language
 from ..core.package import MODELS, RESOURCES, version
 from ..core.runtime.paths import use_home
-from .assess import Assess
-from .blockhistograms import BlockHistograms
-from .checkenvironment import CheckEnvironment
-from .classifyndvi import ClassifyNdvi
-from .comparemaps import CompareMaps
-from .hsbdkmeans import HsbdKmeans
-from .objectiou import ObjectIou
-from .optimisemodel import OptimiseModel
-from .prepareegis import PrepareEgis
-from .samplepoints import SamplePoints
-from .segment import Segment
-from .stackkompsat import StackKompsat
-from .train import Train
+from .support.base import Algorithm
 
-ALGORITHMS = (
-    ClassifyNdvi, Segment, Train, OptimiseModel,
-    Assess, CompareMaps, ObjectIou, SamplePoints,
-    BlockHistograms, HsbdKmeans,
-    PrepareEgis, StackKompsat, CheckEnvironment,
-)  # fmt: skip
+
+def find_algorithms() -> list[type[Algorithm]]:
+    """The algorithms that the modules of this package define, so that a new one needs only its own file.
+
+    Their order does not matter: QGIS and the reference both sort them.
+    """
+    found = []
+    for entry in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if entry.ispkg:
+            continue
+        module = importlib.import_module(f".{entry.name}", __package__)
+        for value in vars(module).values():
+            is_algorithm = isinstance(value, type) and Algorithm in value.__mro__
+            if is_algorithm and value.__module__ == module.__name__:
+                found.append(value)
+    return found
 
 
 class Provider(QgsProcessingProvider):
+    """Landsight in the Processing Toolbox. The methods in camel case are those that QGIS calls."""
+
     def __init__(self) -> None:
         super().__init__()
         self._with_workflows = False
@@ -62,13 +64,13 @@ class Provider(QgsProcessingProvider):
         return "tif"
 
     def loadAlgorithms(self) -> None:
-        for algorithm in ALGORITHMS:
+        for algorithm in find_algorithms():
             self.addAlgorithm(algorithm())
         if self._with_workflows:
             self._load_workflows()
 
     def add_workflows(self) -> None:
-        """Workflows use this provider's algorithms, so they load only once it is registered."""
+        """Loads the shipped workflows. Call it once the provider is registered, because they use its algorithms."""
         self._with_workflows = True
         self._load_workflows()
         self.algorithmsLoaded.emit()
@@ -81,11 +83,12 @@ class Provider(QgsProcessingProvider):
 
 
 class Workflow(QgsProcessingModelAlgorithm):
-    """A shipped model, under its file's name as a stable id, and translated."""
+    """A shipped Processing model, translated, with its file's name as a stable id."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self._path, self.is_loaded = path, self.fromFile(str(path))
+        self._path = path
+        self.is_loaded = self.fromFile(str(path))
         self._title = tr(super().name())
         self.setSourceFilePath(str(path))
         self.setGroup(tr(super().group()))

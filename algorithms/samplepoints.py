@@ -1,4 +1,4 @@
-"""landsight:samplepoints"""
+"""The algorithm landsight:samplepoints."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class SamplePoints(Algorithm):
+    """Draws random points on a class map, for the user to label."""
+
     title = "Draw sample points"
     section = "accuracy"
     keywords = "sample,stratified,random,points,accuracy,olofsson"
@@ -26,7 +28,12 @@ class SamplePoints(Algorithm):
     def define(self, form: Form) -> None:
         form.raster("INPUT", "Map", "The class raster to sample.")
         form.number(
-            "POINTS", "Points", "How many points to draw, at most one to a pixel.", DEFAULT_POINTS, 1, MAX_POINTS
+            "POINTS",
+            "Points",
+            "How many points to draw, at most one to a pixel.",
+            default=DEFAULT_POINTS,
+            least=1,
+            most=MAX_POINTS,
         )
         form.choice(
             "DESIGN",
@@ -40,9 +47,9 @@ class SamplePoints(Algorithm):
             "STANDARD_ERROR",
             "Target standard error",
             "Of overall accuracy, such as 0.01. If set, it decides the number of points.",
-            None,
-            0.0001,
-            0.5,
+            default=None,
+            least=0.0001,
+            most=0.5,
         )
         form.text(
             "EXPECTED_ACCURACY",
@@ -53,9 +60,9 @@ class SamplePoints(Algorithm):
             "MINIMUM",
             "Fewest points in a class",
             "The default is 50, or fewer where there are not enough points for that.",
-            None,
-            2,
-            MAX_POINTS,
+            default=None,
+            least=2,
+            most=MAX_POINTS,
         )
         parameters.seed(form)
         form.sink(
@@ -70,16 +77,21 @@ class SamplePoints(Algorithm):
         from ..core.accuracy.points import DESIGN, LABEL, STRATUM, STRATUM_SHARE, Plan, draw_points
         from .support import styles, tables
 
-        raster, sizing = (
-            run.raster(),
-            (run.number("STANDARD_ERROR"), run.numbers("EXPECTED_ACCURACY") or Plan.expected_accuracy),
-        )
+        raster = run.raster()
         plan = Plan(
-            run.text("DESIGN"), run.integer("POINTS"), *sizing, run.optional_integer("MINIMUM"), run.integer("SEED")
+            standard_error=run.number("STANDARD_ERROR"),
+            expected_accuracy=run.numbers("EXPECTED_ACCURACY") or Plan.expected_accuracy,
+            design=run.text("DESIGN"),
+            points=run.integer("POINTS"),
+            minimum=run.optional_integer("MINIMUM"),
+            seed=run.integer("SEED"),
         )
         drawn = draw_points(raster, plan, run.progress)
+
         fields = tables.fields(**{"point": int, LABEL: int, DESIGN: str, STRATUM: int, STRATUM_SHARE: float})
-        rows = ([n, None, plan.design, *row] for n, row in enumerate(tables.rows_of(drawn.strata, drawn.shares), 1))
-        style = styles.labelling_form(LABEL, drawn.legend, (DESIGN, STRATUM, STRATUM_SHARE))
+        numbered = enumerate(tables.rows_of(drawn.strata, drawn.shares), 1)
+        # The label is left empty, for the user to fill in.
+        rows = ([number, None, plan.design, stratum, share] for number, (stratum, share) in numbered)
+        style = styles.labelling_form(LABEL, drawn.legend, hidden=(DESIGN, STRATUM, STRATUM_SHARE))
         run.destinations.write("OUTPUT", tables.point_table(fields, rows, drawn.x, drawn.y, raster.grid.crs, style))
         return {"POINTS": len(drawn.x)}

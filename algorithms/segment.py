@@ -1,4 +1,4 @@
-"""landsight:segment"""
+"""The algorithm landsight:segment."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Segment(Algorithm):
+    """Maps an image with an ONNX segmentation model."""
+
     title = "Segment with a network"
     section = "mapping"
     keywords = "deeplab,onnx,deep learning,segmentation,forest,cuda,gpu"
@@ -55,9 +57,9 @@ class Segment(Algorithm):
             "TILE_SIZE",
             "Tile size (pixels)",
             "Leave it unset, unless a large model needs smaller tiles to fit in memory.",
-            None,
-            MIN_TILE,
-            MAX_TILE,
+            default=None,
+            least=MIN_TILE,
+            most=MAX_TILE,
         )
         parameters.scheduler(form)
         form.raster_output(
@@ -76,14 +78,24 @@ class Segment(Algorithm):
         from ..core.labels.reference import open_reference
         from .support import styles
 
-        raster, source, destinations = run.raster(), run.optional_layer("MASK"), run.destinations
-        settings = parameters.read_model(run, run.text("DEVICE"), run.text("PRECISION") == "fast")
-        mask = open_reference(source, raster, None, run.progress.part(0, 0)) if source else None
-        drafts = destinations.draft("OUTPUT"), destinations.optional_draft("CONFIDENCE")
+        raster = run.raster()
+        settings = parameters.read_model(run, device=run.text("DEVICE"), fast=run.text("PRECISION") == "fast")
+        mask = None
+        if mask_layer := run.optional_layer("MASK"):
+            # A mask has no codes, so it needs no code field.
+            mask = open_reference(mask_layer, raster, code_field=None, progress=run.progress.part(0, 0))
+        output = run.destinations.draft("OUTPUT")
         with run.cluster() as cluster:
-            tile = run.optional_integer("TILE_SIZE")
             outcome = segment(
-                raster, settings, *drafts, mask, tile, run.progress, cluster, destinations.run_name("OUTPUT")
+                raster,
+                settings,
+                output,
+                confidence=run.destinations.optional_draft("CONFIDENCE"),
+                mask=mask,
+                tile=run.optional_integer("TILE_SIZE"),
+                progress=run.progress,
+                cluster=cluster,
+                run_name=run.destinations.run_name("OUTPUT"),
             )
-        destinations.style("CONFIDENCE", styles.CONFIDENCE)
+        run.destinations.style("CONFIDENCE", styles.CONFIDENCE)
         return {"DEVICE": outcome.device, "PRECISION": outcome.precision}

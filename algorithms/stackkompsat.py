@@ -1,17 +1,21 @@
-"""landsight:stackkompsat"""
+"""The algorithm landsight:stackkompsat."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .support.base import Algorithm
-from .support.form import Form, VirtualRasterOutput
+from .support.form import Form
+from .support.parameter_types import VirtualRasterOutput
 
 if TYPE_CHECKING:
     from .support.run import Run
 
 
 class StackKompsat(Algorithm):
+    """Joins the band files of a KOMPSAT product into one VRT."""
+
     title = "Stack a KOMPSAT product"
     section = "preparation"
     keywords = "kompsat,arirang,vrt,stack,radiance"
@@ -32,8 +36,6 @@ class StackKompsat(Algorithm):
         form.add(VirtualRasterOutput("OUTPUT", "KOMPSAT image"), "A VRT with the four bands.")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from pathlib import Path
-
         from ..core.prepare.kompsat import read_product, write_stack
 
         bands = read_product(Path(run.text("INPUT")))

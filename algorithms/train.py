@@ -1,19 +1,25 @@
-"""landsight:train"""
+"""The algorithm landsight:train."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.package import SHIPPED_MODEL
 from ..core.training.recipe import ARCHITECTURES, AUGMENTATIONS, MAX_STEPS
 from .support import parameters
 from .support.base import Algorithm
 from .support.form import ONNX_FILES, Form, Source
 
 if TYPE_CHECKING:
+    from ..core.training.dataset import Sources
+    from ..core.training.job import Choices
     from .support.run import Run
 
 
 class Train(Algorithm):
+    """Trains or fine-tunes a DeepLab network, and writes it as an ONNX model."""
+
     title = "Train a model"
     section = "mapping"
     keywords = "deeplab,onnx,deep learning,training,fine-tune,resnet,pytorch"
@@ -54,7 +60,7 @@ class Train(Algorithm):
             "'compact', the default, suits a CPU. 'medium', that of the shipped model, is slower and sees more "
             "context. 'resnet50' is the network of Choi et al. 2019, and needs a GPU.",
             list(ARCHITECTURES),
-            unset=True,
+            optional=True,
         )
         form.choice(
             "RECIPE",
@@ -68,9 +74,9 @@ class Train(Algorithm):
             "Steps",
             "More steps take longer and usually map better. The standard recipe has 6,000 for resnet50 and "
             "1,500 for the others.",
-            None,
-            1,
-            MAX_STEPS,
+            default=None,
+            least=1,
+            most=MAX_STEPS,
         )
         form.choice(
             "AUGMENTATION",
@@ -78,22 +84,24 @@ class Train(Algorithm):
             "'light', the default, suits imagery like the training images. 'strong' also varies colour, sharpness and "
             "scale, for other surveys. 'channels' is the paper's.",
             AUGMENTATIONS,
-            unset=True,
+            optional=True,
         )
         form.text("BANDS", "Bands", "The bands to learn from, such as 1,2,3,4. Leave it empty for all of them.")
         form.number(
             "PIXEL_SIZE",
             "The model's pixel size (m)",
             "Images are resampled to this. Unset, it is that of the coarsest image, or of the model to fine-tune.",
-            None,
-            0.001,
+            default=None,
+            least=0.001,
         )
-        form.number("BATCH_SIZE", "Chips per step", "Leave it unset, unless memory runs out.", None, 1, 256)
+        form.number(
+            "BATCH_SIZE", "Chips per step", "Leave it unset, unless memory runs out.", default=None, least=1, most=256
+        )
         form.flag(
             "PRETRAINED",
             "Start from ImageNet weights",
             "Untick this to train without any download, which needs many more steps.",
-            True,
+            default=True,
         )
         parameters.seed(form)
         parameters.device(form)
@@ -107,29 +115,50 @@ class Train(Algorithm):
         form.returns(float, MEAN_IOU="Mean IoU on the validation blocks")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from pathlib import Path
-
-        from ..core.package import SHIPPED_MODEL
         from ..core.reports.training import write_training_report
-        from ..core.training.dataset import Sources
-        from ..core.training.job import Choices, train
+        from ..core.training.job import train
 
-        layers = run.rasters("IMAGES"), run.layers("REFERENCES")
-        sources = Sources(*layers, run.text("FIELD"), run.class_map(), run.integers("BANDS"), run.number("PIXEL_SIZE"))
-        choices = Choices(
-            run.text("ARCHITECTURE") or None,
-            run.path("START_FROM") or (SHIPPED_MODEL if run.flag("FROM_SHIPPED") else None),
-            run.text("RECIPE") == "choi2019",
-            run.optional_integer("STEPS"),
-            run.optional_integer("BATCH_SIZE"),
-            run.text("AUGMENTATION") or None,
-            run.flag("PRETRAINED"),
-            run.integer("SEED"),
-            run.text("DEVICE"),
-        )
+        sources = _read_sources(run)
+        choices = _read_choices(run)
+        if choices.start:
+            # The shipped model is in no file parameter, so it is not yet known as an input.
+            run.outputs.protect([choices.start])
         destinations = run.destinations
-        run.outputs.protect(filter(None, [choices.start]))
         trained = train(sources, choices, destinations.draft("OUTPUT"), run.progress, destinations.run_name("OUTPUT"))
         if report := destinations.optional_draft("REPORT"):
             write_training_report(trained, Path(destinations.results["OUTPUT"]).name, report)
         return {"MEAN_IOU": trained.mean_iou}
+
+
+def _read_sources(run: Run) -> Sources:
+    """What to learn from."""
+    from ..core.training.dataset import Sources
+
+    return Sources(
+        images=run.rasters("IMAGES"),
+        references=run.layers("REFERENCES"),
+        field=run.text("FIELD"),
+        class_map=run.class_map(),
+        bands=run.integers("BANDS"),
+        pixel_size=run.number("PIXEL_SIZE"),
+    )
+
+
+def _read_choices(run: Run) -> Choices:
+    """How to train. None leaves a choice to the recipe."""
+    from ..core.training.job import Choices
+
+    start = run.path("START_FROM")
+    if start is None and run.flag("FROM_SHIPPED"):
+        start = SHIPPED_MODEL
+    return Choices(
+        architecture=run.text("ARCHITECTURE") or None,
+        start=start,
+        as_published=run.text("RECIPE") == "choi2019",
+        steps=run.optional_integer("STEPS"),
+        batch=run.optional_integer("BATCH_SIZE"),
+        augmentation=run.text("AUGMENTATION") or None,
+        pretrained=run.flag("PRETRAINED"),
+        seed=run.integer("SEED"),
+        device=run.text("DEVICE"),
+    )

@@ -23,6 +23,9 @@ from landsight.tools.make_reference import reference
 from landsight.tools.make_zip import make_zip
 
 SOURCES = [path for pattern in ("*.py", "algorithms/**/*.py", "core/**/*.py") for path in ROOT.glob(pattern)]
+ALGORITHM_FILES = [path for path in ROOT.glob("algorithms/*.py") if path.stem not in ("__init__", "provider")]
+WORKFLOW_FILES = list(ROOT.glob("models/*.model3"))
+KOREAN_FILES = sorted(ROOT.glob("resources/translations/ko/*.json"))
 
 
 def provider():
@@ -30,7 +33,23 @@ def provider():
 
 
 def nodes(path):
+    """Every node of a source file's syntax tree."""
     return ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
+def relative(path):
+    return path.relative_to(ROOT).as_posix()
+
+
+def imported_names(path):
+    """The first part of each module name that a file imports, such as osgeo."""
+    modules = []
+    for node in nodes(path):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            modules.append(node.module or "")
+    return {module.split(".")[0] for module in modules}
 
 
 @pytest.mark.parametrize(
@@ -47,12 +66,9 @@ def nodes(path):
     ],
 )
 def test_imports_point_one_way(package, allowed):
-    users = set()
-    for path in SOURCES:
-        modules = [alias.name for node in nodes(path) if isinstance(node, ast.Import) for alias in node.names]
-        modules += [node.module or "" for node in nodes(path) if isinstance(node, ast.ImportFrom)]
-        users |= {path.relative_to(ROOT).as_posix() for module in modules if module.split(".")[0] == package}
-    assert users and [user for user in users if not user.startswith(allowed)] == []
+    users = [relative(path) for path in SOURCES if package in imported_names(path)]
+    assert users
+    assert [user for user in users if not user.startswith(allowed)] == []
 
 
 # A package may import those above it in this list, and none below it.
@@ -88,7 +104,7 @@ def imported_packages(path):
 
 def test_packages_import_only_those_before_them():
     def rank(folder):
-        return ORDER.index(folder.relative_to(ROOT).as_posix())
+        return ORDER.index(relative(folder))
 
     imports = {(path, folder) for path in SOURCES for folder in imported_packages(path)}
     assert {rank(path.parent) for path, _ in imports} == set(range(len(ORDER)))
@@ -105,6 +121,7 @@ def test_the_docstrings_examples_hold():
 
 
 def in_fresh_python(script):
+    """What a script prints in a new interpreter, where no test has imported anything."""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
@@ -125,7 +142,12 @@ plugin.unload()
 application.exitQgis()
 print(count, {"numpy", "osgeo", "shapely", "scipy", "onnxruntime", "distributed"} & (sys.modules.keys() - before))
 """
-    assert in_fresh_python(script) == "16 set()"
+    assert in_fresh_python(script) == f"{len(ALGORITHM_FILES) + len(WORKFLOW_FILES)} set()"
+
+
+def test_each_algorithm_and_workflow_has_the_name_of_its_file():
+    names = sorted(algorithm.name() for algorithm in provider().algorithms())
+    assert names == sorted(path.stem for path in ALGORITHM_FILES + WORKFLOW_FILES)
 
 
 def test_the_worker_needs_only_numpy_and_onnxruntime():
@@ -143,12 +165,18 @@ def test_every_parameter_has_help_and_the_reference_is_current():
 
 def test_no_field_chooser_hangs_on_a_layer_that_may_be_a_raster():
     """Opening such a dialog crashes QGIS."""
-    choosers = [(a, p) for a in provider().algorithms() for p in a.parameterDefinitions() if p.type() == "field"]
-    assert {a.parameterDefinition(p.parentLayerParameterName()).type() for a, p in choosers} == {"source"}
+    parent_types = set()
+    for algorithm in provider().algorithms():
+        for parameter in algorithm.parameterDefinitions():
+            if parameter.type() == "field":
+                parent = algorithm.parameterDefinition(parameter.parentLayerParameterName())
+                parent_types.add(parent.type())
+    assert parent_types == {"source"}
 
 
-def test_korean_covers_every_text_with_the_same_placeholders(monkeypatch):
-    texts = {entry.name for entry in VEGETATION.values()}
+def texts_in_dialogs(monkeypatch):
+    """The texts that are looked up while the algorithms are listed and their help is shown."""
+    texts = set()
 
     class Recorder(dict):
         def get(self, text, default):
@@ -159,18 +187,50 @@ def test_korean_covers_every_text_with_the_same_placeholders(monkeypatch):
     provider().refreshAlgorithms()
     for algorithm in provider().algorithms():
         assert algorithm.displayName() and algorithm.group() and algorithm.shortHelpString()
-    calls = (
-        node
-        for path in SOURCES
-        for node in nodes(path)
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"
-    )
-    texts |= {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
-    korean = json.loads((ROOT / "resources/translations/ko.json").read_text(encoding="utf-8"))
-    assert korean.keys() == texts - {"", "language"}
-    for pair in korean.items():
-        english, translated = ({part[1:] for part in string.Formatter().parse(text) if part[1]} for text in pair)
-        assert english == translated, pair
+    return texts - {""}
+
+
+def texts_in_tr_calls():
+    """The texts that stand in the source as tr("...")."""
+    texts = set()
+    for path in SOURCES:
+        for node in nodes(path):
+            is_tr_call = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"
+            if is_tr_call and isinstance(node.args[0], ast.Constant):
+                texts.add(node.args[0].value)
+    return texts
+
+
+def korean_entries():
+    """Yields the file's name, the English text and its translation, for every entry of the catalogue."""
+    for path in KOREAN_FILES:
+        for english, korean in json.loads(path.read_text(encoding="utf-8"), object_pairs_hook=list):
+            yield path.name, english, korean
+
+
+def placeholders(text):
+    """Each {name:format!conversion} in a text."""
+    return {(name, spec, conversion) for _, name, spec, conversion in string.Formatter().parse(text) if name}
+
+
+def test_korean_covers_exactly_the_texts_in_use(monkeypatch):
+    in_use = texts_in_dialogs(monkeypatch) | texts_in_tr_calls() | {entry.name for entry in VEGETATION.values()}
+    entries = list(korean_entries())
+    missing = in_use - {english for _, english, _ in entries}
+    problems = [f"Missing: {json.dumps(text, ensure_ascii=False)}" for text in sorted(missing)]
+    for file, english, _ in entries:
+        if english not in in_use:
+            problems.append(f"Unused in {file}: {json.dumps(english, ensure_ascii=False)}")
+    if problems:
+        pytest.fail("\n".join(["resources/translations/ko/ does not match the code.", *problems]), pytrace=False)
+
+
+def test_korean_keeps_the_placeholders_and_has_one_translation_for_a_text():
+    first_seen = {}
+    for file, english, korean in korean_entries():
+        assert placeholders(korean) == placeholders(english), f"{file}: {english}"
+        first_file, first_korean = first_seen.setdefault(english, (file, korean))
+        assert korean == first_korean, f"{first_file} and {file} differ on: {english}"
 
 
 def test_a_korean_report_and_dialog_say_that_they_are_model_translated():
@@ -185,24 +245,40 @@ def test_a_korean_report_and_dialog_say_that_they_are_model_translated():
     assert "전체 정확도" in page and "model-translated" in page and "model-translated" in help_text
 
 
-def test_the_zip_and_the_wheel_hold_the_whole_plugin(tmp_path):
+def plugin_files():
+    """The files that every way of installing must bring, relative to the root."""
+    resources = list(ROOT.glob("resources/**/*.*"))
+    assert KOREAN_FILES and set(KOREAN_FILES) <= set(resources)
+    return {"metadata.txt", "models/forest.onnx"} | {relative(path) for path in SOURCES + WORKFLOW_FILES + resources}
+
+
+def pyproject():
+    return tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+
+
+def test_the_zip_holds_the_whole_plugin(tmp_path):
     path = make_zip(tmp_path)
     with zipfile.ZipFile(path) as archive:
         names = set(archive.namelist())
-    assert names >= {f"landsight/{source.relative_to(ROOT).as_posix()}" for source in SOURCES}
-    assert names >= {
-        f"landsight/{name}"
-        for name in ("LICENSE", "metadata.txt", "models/forest.onnx", "resources/translations/ko.json")
-    }
-    assert path.stat().st_size < 25e6 and not [name for name in names if re.search("tests/|__pycache__", name)]
-    project, metadata = (
-        tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8")),
-        configparser.ConfigParser(),
-    )
+    assert names >= {f"landsight/{name}" for name in plugin_files() | {"LICENSE"}}
+    assert [name for name in names if re.search("tests/|__pycache__", name)] == []
+    assert path.stat().st_size < 25e6
+
+
+def test_the_wheel_holds_the_whole_plugin():
+    setuptools = pyproject()["tool"]["setuptools"]
+    assert setuptools["packages"] == ["landsight"]
+    names = set()
+    for pattern in ["*.py", *setuptools["package-data"]["landsight"]]:
+        names |= {relative(path) for path in ROOT.glob(pattern)}
+    assert names >= plugin_files()
+    assert {name for name in names if name.endswith(".py")} == {relative(path) for path in SOURCES}
+
+
+def test_the_zip_and_the_wheel_have_the_same_version():
+    metadata = configparser.ConfigParser()
     metadata.read(ROOT / "metadata.txt", encoding="utf-8")
-    assert project["project"]["version"] == metadata["general"]["version"]
-    packages = {".".join(("landsight", *source.relative_to(ROOT).parts[:-1])) for source in SOURCES}
-    assert set(project["tool"]["setuptools"]["packages"]) == packages
+    assert pyproject()["project"]["version"] == metadata["general"]["version"]
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -1,3 +1,5 @@
+"""The shipped workflows, run from end to end."""
+
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +26,16 @@ from landsight.tools.headless import run_command
 
 @pytest.mark.parametrize("crs", ["EPSG:5186", "EPSG:4326"])
 def test_streets_to_blocks_to_types(crs):
-    lines = [shapely.LineString([(LEFT + x, TOP + 9), (LEFT + x, TOP - 109)]) for x in (0, 100, 200, 50)]
-    lines += [shapely.LineString([(LEFT - 9, TOP - y), (LEFT + 209, TOP - y)]) for y in (0, 100)]
-    streets = vector("streets.gpkg", moved(lines, crs), crs, highway=["primary"] * 3 + ["footway", None, None])
+    # Three roads from north to south and two from west to east enclose two squares of 100 m.
+    # A footway crosses the first square, but does not divide it.
+    north_south = [shapely.LineString([(LEFT + x, TOP + 9), (LEFT + x, TOP - 109)]) for x in (0, 100, 200, 50)]
+    west_east = [shapely.LineString([(LEFT - 9, TOP - y), (LEFT + 209, TOP - y)]) for y in (0, 100)]
+    highway = ["primary", "primary", "primary", "footway", None, None]
+    streets = vector("streets.gpkg", moved(north_south + west_east, crs), crs, highway=highway)
     run("streetstoblocks", STREETS=streets, blocks="blocks.gpkg")
-    assert shapely.area(moved(column("blocks.gpkg", "shape"), "EPSG:5186", crs)) == pytest.approx(
-        [92 * 92] * 2, rel=1e-3
-    )
+    blocks = moved(column("blocks.gpkg", "shape"), "EPSG:5186", crs)
+    assert shapely.area(blocks) == pytest.approx([92 * 92, 92 * 92], rel=1e-3)  # The streets take 4 m on each side.
+
     cover = raster("cover.tif", [[8, 7]], pixel=100)
     run(
         "blocktypes",
@@ -43,10 +48,9 @@ def test_streets_to_blocks_to_types(crs):
     )
     assert sorted(column("types.gpkg", "cluster")) == [1, 2]
     layer = QgsVectorLayer("types.gpkg")
-    assert sorted(category.label()[3:] for category in layer.renderer().categories()) == [
-        "Forest 100%",
-        "Slate roof 100%",
-    ]
+    # A label begins with the cluster's number, which may be either.
+    labels = [category.label()[len("1: ") :] for category in layer.renderer().categories()]
+    assert sorted(labels) == ["Forest 100%", "Slate roof 100%"]
 
 
 def test_helsinki_from_streets_to_types(data):
@@ -68,7 +72,8 @@ def test_helsinki_from_streets_to_types(data):
 
 def test_the_forest_study_in_qgis_process():
     bands, labels = forest_scene((160, 160))
-    image, truth = raster("image.tif", bands, names=BGRN, pixel=0.6), raster("truth.tif", labels, pixel=0.6)
+    image = raster("image.tif", bands, names=BGRN, pixel=0.6)
+    truth = raster("truth.tif", labels, pixel=0.6)
     run_command(
         "foreststudy",
         INPUT=image,

@@ -10,11 +10,12 @@ from ...core.accuracy.results import WEIGHTED, Assessment
 from ...core.language import tr
 from ...core.reports.accuracy import write_accuracy_report
 from . import styles, tables
-from .destinations import Table
 from .run import Run
+from .tables import Table
 
 
 def write_assessment(run: Run, assessment: Assessment) -> None:
+    """Logs the assessment's notes, and writes those of its outputs that are wanted."""
     for note in assessment.notes:
         run.progress.info(note)
     for warning in assessment.warnings:
@@ -29,36 +30,41 @@ def write_assessment(run: Run, assessment: Assessment) -> None:
 
 
 def _metrics(assessment: Assessment) -> Table:
+    """One row for each figure. An undefined number is NULL."""
     fields = tables.fields(
         map=str, basis=str, measure=str, class_=int, name=str, value=float, std_error=float, low_95=float, high_95=float
     )
-    rows = (
-        [*figure[:5], *(None if math.isnan(number) else float(number) for number in figure[5:])]
-        for figure in assessment.figures()
-    )
+    rows = []
+    for figure in assessment.figures():
+        labels = [figure.map, figure.basis, figure.measure, figure.class_value, figure.class_name]
+        numbers = [figure.value, figure.standard_error, figure.low, figure.high]
+        rows.append(labels + [None if math.isnan(number) else float(number) for number in numbers])
     return Table(fields, tables.features(rows))
 
 
 def _matrices(assessment: Assessment) -> Table:
+    """All the error matrices, one below another: the map's classes in rows, and the reference's in columns."""
     entries = list(assessment.legend.values())
     fields = tables.fields(map=str, basis=str, map_class=int, name=str)
     fields += [
         tables.field(f"ref_{entry.value}", float, f"{tr('Reference')}: {entry.value} {entry.name}") for entry in entries
     ]
-    rows = (
-        [result.name, basis, entry.value, entry.name, *(row.astype(float) if basis == WEIGHTED else row).tolist()]
-        for result in assessment.maps
-        for basis, matrix in result.matrices().items()
-        for entry, row in zip(entries, matrix, strict=True)
-    )
+    rows = []
+    for result in assessment.maps:
+        for basis, matrix in result.matrices().items():
+            cells = matrix.astype(float) if basis == WEIGHTED else matrix
+            for entry, row in zip(entries, cells, strict=True):
+                rows.append([result.name, basis, entry.value, entry.name, *row.tolist()])
     return Table(fields, tables.features(rows))
 
 
 def _sample(assessment: Assessment) -> Table:
+    """The points, coloured by whether the map agrees with the reference there."""
     sample = assessment.sample
-    mapped, actual = np.array(list(assessment.legend))[sample.classes].T
+    class_values = np.array(list(assessment.legend))
+    map_classes, reference_classes = class_values[sample.classes].T
+    agrees = (map_classes == reference_classes).astype(int)
+    fields = tables.fields(map_class=int, ref_class=int, agrees=int)
+    rows = tables.rows_of(map_classes, reference_classes, agrees)
     style = styles.categorised("agrees", [(1, tr("Agree"), "#2b6a99"), (0, tr("Disagree"), "#c51b7d")])
-    rows = tables.rows_of(mapped, actual, (mapped == actual).astype(int))
-    return tables.point_table(
-        tables.fields(map_class=int, ref_class=int, agrees=int), rows, sample.x, sample.y, assessment.grid.crs, style
-    )
+    return tables.point_table(fields, rows, sample.x, sample.y, assessment.grid.crs, style)

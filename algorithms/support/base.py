@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from qgis.core import (
     QgsProcessingAlgorithm,
@@ -26,27 +26,43 @@ from .form import Form
 if TYPE_CHECKING:
     from .run import Run
 
+# A number parameter without a maximum reports the largest float, which is above this.
+_NO_MAXIMUM = 1e300
+
+
+class Group(NamedTuple):
+    """A folder of the Processing Toolbox."""
+
+    title: str
+    icon: str  # the stem of a file in resources/icons
+
+
 GROUPS = {
-    "mapping": ("Map vegetation", "landsight"),
-    "accuracy": ("Assess maps", "accuracy"),
-    "blocks": ("Urban blocks", "blocks"),
-    "preparation": ("Prepare", "preparation"),
+    "mapping": Group("Map vegetation", icon="landsight"),
+    "accuracy": Group("Assess maps", icon="accuracy"),
+    "blocks": Group("Urban blocks", icon="blocks"),
+    "preparation": Group("Prepare", icon="preparation"),
 }
 
 
 class Algorithm(QgsProcessingAlgorithm):
-    """A subclass's id is its name in lower case. It imports the core inside `work`, so that QGIS starts quickly."""
+    """The base of every algorithm. A subclass sets the four texts below and writes `define` and `work`.
+
+    Its id is its name in lower case, which is also the name of its file in algorithms/. It imports the core inside
+    `work`, so that QGIS starts quickly. The methods in camel case are those that QGIS calls.
+    """
 
     title: ClassVar[str]
-    section: ClassVar[str]
-    keywords: ClassVar[str]
-    summary: ClassVar[tuple[str, ...]]  # paragraphs
+    section: ClassVar[str]  # a key of GROUPS
+    keywords: ClassVar[str]  # for the toolbox's search, separated by commas
+    summary: ClassVar[tuple[str, ...]]  # the paragraphs of the help
 
     def define(self, form: Form) -> None:
+        """Declares the parameters and the outputs."""
         raise NotImplementedError
 
     def work(self, run: Run) -> dict[str, Any]:
-        """Returns the outputs that are not files or layers."""
+        """Does the work on a background thread, and returns the results that are not files or layers."""
         raise NotImplementedError
 
     def name(self) -> str:
@@ -59,7 +75,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return self.section
 
     def group(self) -> str:
-        return tr(GROUPS[self.section][0])
+        return tr(GROUPS[self.section].title)
 
     def tags(self) -> list[str]:
         return self.keywords.split(",")
@@ -68,10 +84,11 @@ class Algorithm(QgsProcessingAlgorithm):
         return tr(self.summary[0])
 
     def shortHelpString(self) -> str:
-        return "\n".join(html.escape(text, quote=False) for text in [*map(tr, self.summary), *translation_note()])
+        paragraphs = [tr(paragraph) for paragraph in self.summary] + translation_note()
+        return "\n".join(html.escape(paragraph, quote=False) for paragraph in paragraphs)
 
     def svgIconPath(self) -> str:
-        return str(RESOURCES / "icons" / f"{GROUPS[self.section][1]}.svg")
+        return str(RESOURCES / "icons" / f"{GROUPS[self.section].icon}.svg")
 
     def icon(self) -> QIcon:
         return QIcon(self.svgIconPath())
@@ -85,29 +102,33 @@ class Algorithm(QgsProcessingAlgorithm):
     def checkParameterValues(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext
     ) -> tuple[bool, str]:
-        """As QGIS's, but the message says what would be right."""
+        """Checks the values as QGIS does, but with a message that says what would be right."""
         for definition in self.parameterDefinitions():
             value = parameters.get(definition.name())
             if not definition.checkValueIsAcceptable(value, context):
-                return False, _complaint(definition, value)
+                return False, _explain_bad_value(definition, value)
         return True, ""
 
     def prepareAlgorithm(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> bool:
-        """Runs on QGIS's main thread, the only place where a project's layers may be touched."""
+        """Takes snapshots of the input layers.
+
+        This runs on QGIS's main thread, the only place where a project's layers may be touched.
+        """
         try:
             use_base_packages()
             from .layers import take_layers
 
             self._layers = take_layers(self, parameters, context)
         except (LandsightError, ImportError, OSError) as error:
-            raise _readable(error) from None
+            raise _readable_error(error) from None
         return True
 
     def processAlgorithm(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> dict[str, Any]:
+        """Runs `work`, publishes its outputs if it succeeds, and turns expected failures into messages."""
         from ...core.geo.session import close_handles
         from .run import Run
 
@@ -115,9 +136,9 @@ class Algorithm(QgsProcessingAlgorithm):
             with Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._layers) as run:
                 results = self.work(run)
         except (LandsightError, ImportError, OSError, MemoryError) as error:
-            failure = _readable(error)
+            failure = _readable_error(error)
         else:
-            return run.destinations.results | {name: _plain(value) for name, value in results.items()}
+            return run.destinations.results | {name: _plain_value(value) for name, value in results.items()}
         finally:
             self._layers = {}
             close_handles()
@@ -125,21 +146,27 @@ class Algorithm(QgsProcessingAlgorithm):
         raise failure
 
 
-def _complaint(definition: QgsProcessingParameterDefinition, value: object) -> str:
+def _explain_bad_value(definition: QgsProcessingParameterDefinition, value: object) -> str:
+    """Says why a value was refused, and what the parameter takes."""
     name = definition.name()
     if value is None:
         return f"{name} is needed: {definition.help()}"
     if isinstance(definition, QgsProcessingParameterNumber):
-        most = f" and at most {definition.maximum():,.10g}" if definition.maximum() < 1e300 else ""
-        return f"{name} must be a number of at least {definition.minimum():g}{most}, not {value}."
+        limits = f"at least {definition.minimum():g}"
+        if definition.maximum() < _NO_MAXIMUM:
+            limits += f" and at most {definition.maximum():,.10g}"
+        return f"{name} must be a number of {limits}, not {value}."
     if definition.type() == "enum":
         return f"{name} must be one of {', '.join(definition.options())}, not {value}."
     return f"{name} cannot be '{value}': it was not found, or is of the wrong kind. {definition.help()}"
 
 
-def _readable(error: BaseException) -> QgsProcessingException:
-    if isinstance(error, ImportError) and (package := (error.name or "").split(".")[0]) in BASE_PACKAGES:
-        error = missing(package)
+def _readable_error(error: BaseException) -> QgsProcessingException:
+    """Turns an expected failure into Processing's error, which QGIS shows without a traceback."""
+    if isinstance(error, ImportError):
+        package = (error.name or "").split(".")[0]
+        if package in BASE_PACKAGES:
+            error = missing(package)
     if isinstance(error, OSError):
         return QgsProcessingException(
             f"{error}. Check the free disk space and the folder's permissions. No output was changed."
@@ -151,7 +178,10 @@ def _readable(error: BaseException) -> QgsProcessingException:
     return QgsProcessingException(str(error))
 
 
-def _plain(value: Any) -> Any:
-    """qgis_process prints numpy numbers as nothing, and NaN is not JSON."""
-    value = value.item() if hasattr(value, "item") else value
-    return None if isinstance(value, float) and math.isnan(value) else value
+def _plain_value(value: Any) -> Any:
+    """A result as plain Python. qgis_process prints numpy numbers as nothing, and NaN is not JSON."""
+    if hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, float) and math.isnan(value):
+        return None
+    return value

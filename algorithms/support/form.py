@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from qgis.core import (
     Qgis,
@@ -20,15 +18,12 @@ from qgis.core import (
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
-    QgsProcessingParameterMapLayer,
-    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
-    QgsProcessingParameterRasterDestination,
-    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
 
 from ...core.language import tr
+from .parameter_types import LayerInput, LayersInput, RasterInput, RasterOutput
 
 Source = Qgis.ProcessingSourceType
 Flag = Qgis.ProcessingParameterFlag
@@ -36,61 +31,23 @@ TABLE_FILES = "Tables (*.csv *.xlsx *.ods *.txt *.tsv *.xls);;All files (*.*)"
 ONNX_FILES = "ONNX models (*.onnx)"
 
 
-class RasterOutput(QgsProcessingParameterRasterDestination):
-    """Offers only the format that is really written."""
-
-    extensions = ("tif", "tiff")
-
-    def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return list(self.extensions)
-
-    def defaultFileExtension(self) -> str:
-        return self.extensions[0]
-
-
-class VirtualRasterOutput(RasterOutput):
-    extensions = ("vrt",)  # type: ignore[assignment]
-
-
-def _accepts(check: Callable[[Any, Any], bool], value: Any, context: Any) -> bool:
-    """A file passes unseen. QGIS's own check loads it, which reads all of a mosaic and saves statistics in it."""
-    others = [item for item in flattened(value) if not (isinstance(item, str) and os.path.exists(item))]
-    return check(value, context) if others == flattened(value) else not others or check(others, context)
-
-
-class RasterInput(QgsProcessingParameterRasterLayer):
-    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
-
-
-class LayerInput(QgsProcessingParameterMapLayer):
-    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
-
-
-class LayersInput(QgsProcessingParameterMultipleLayers):
-    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
-
-
-class Sheets(LayersInput):
-    """Its paths are read without QGIS: zips and folders are no layers, and there may be thousands."""
-
-
-def flattened(value: Any) -> list[Any]:
-    """A parameter's value as a list, however it was nested."""
-    return [item for part in value for item in flattened(part)] if isinstance(value, list | tuple) else [value]
-
-
 class Form:
+    """Adds parameters to an algorithm, in the order in which its dialog shows them.
+
+    Each method takes the parameter's name, which scripts rely on, and then its title and help in English. An optional
+    output is written only if the user asks for it.
+    """
+
     def __init__(self, algorithm: QgsProcessingAlgorithm) -> None:
-        self._algorithm, self._advanced = algorithm, False
+        self._algorithm = algorithm
+        self._advanced = False
 
     def advanced(self) -> None:
-        """The inputs after this call go under Advanced."""
+        """Puts the inputs that are added after this call under Advanced."""
         self._advanced = True
 
     def add(self, parameter: QgsProcessingParameterDefinition, help_text: str) -> None:
+        """Adds a parameter of any type, and translates its title and help."""
         parameter.setDescription(tr(parameter.description()))
         parameter.setHelp(tr(help_text))
         if self._advanced and not parameter.isDestination():
@@ -98,71 +55,100 @@ class Form:
         self._algorithm.addParameter(parameter)
 
     def raster(self, name: str, title: str, help_text: str) -> None:
+        """Adds a raster input."""
         self.add(RasterInput(name, title), help_text)
 
-    def layer(self, name: str, title: str, help_text: str, optional: bool = False, points: bool = False) -> None:
-        """A raster or polygons."""
-        types = [Source.Raster, Source.VectorPolygon] + [Source.VectorPoint] * points
+    def layer(self, name: str, title: str, help_text: str, *, optional: bool = False, points: bool = False) -> None:
+        """Adds an input that takes a raster or polygons, and with `points` also points."""
+        types = [Source.Raster, Source.VectorPolygon]
+        if points:
+            types.append(Source.VectorPoint)
         self.add(LayerInput(name, title, optional=optional, types=types), help_text)
 
     def layers(self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType) -> None:
+        """Adds an input that takes several layers."""
         self.add(LayersInput(name, title, kind), help_text)
 
     def features(self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType) -> None:
+        """Adds a vector input that the user may limit to the selected features."""
         self.add(QgsProcessingParameterFeatureSource(name, title, [kind]), help_text)
 
-    def field(self, name: str, title: str, help_text: str, parent: str, several: bool = False) -> None:
-        self.add(
-            QgsProcessingParameterField(name, title, None, parent, allowMultiple=several, optional=True), help_text
+    def field(self, name: str, title: str, help_text: str, *, parent: str, several: bool = False) -> None:
+        """Adds an optional choice among the fields of the input `parent`, which `features` must have added."""
+        parameter = QgsProcessingParameterField(
+            name, title, parentLayerParameterName=parent, allowMultiple=several, optional=True
         )
+        self.add(parameter, help_text)
 
-    def band(self, name: str, title: str, help_text: str, several: bool = False) -> None:
-        self.add(QgsProcessingParameterBand(name, title, None, "INPUT", True, several), help_text)
+    def band(self, name: str, title: str, help_text: str, *, several: bool = False) -> None:
+        """Adds an optional choice among the bands of the raster INPUT."""
+        parameter = QgsProcessingParameterBand(
+            name, title, parentLayerParameterName="INPUT", optional=True, allowMultiple=several
+        )
+        self.add(parameter, help_text)
 
     def text(self, name: str, title: str, help_text: str) -> None:
+        """Adds an optional line of text."""
         self.add(QgsProcessingParameterString(name, title, optional=True), help_text)
 
-    def file(self, name: str, title: str, help_text: str, kinds: str, optional: bool = True) -> None:
-        self.add(QgsProcessingParameterFile(name, title, optional=optional, fileFilter=kinds), help_text)
+    def file(self, name: str, title: str, help_text: str, file_filter: str, *, optional: bool = True) -> None:
+        """Adds an input file that is not a layer."""
+        self.add(QgsProcessingParameterFile(name, title, optional=optional, fileFilter=file_filter), help_text)
 
-    def flag(self, name: str, title: str, help_text: str, default: bool = False) -> None:
+    def flag(self, name: str, title: str, help_text: str, *, default: bool = False) -> None:
+        """Adds a tick box."""
         self.add(QgsProcessingParameterBoolean(name, title, default), help_text)
 
-    def choice(self, name: str, title: str, help_text: str, options: Sequence[str], unset: bool = False) -> None:
-        """The first option is the default, unless it may stay `unset`."""
-        default = None if unset else options[0]
-        self.add(QgsProcessingParameterEnum(name, title, list(options), False, default, unset, True), help_text)
+    def choice(self, name: str, title: str, help_text: str, options: Sequence[str], *, optional: bool = False) -> None:
+        """Adds a choice among words. The first is the default, unless the choice is optional."""
+        default = None if optional else options[0]
+        parameter = QgsProcessingParameterEnum(
+            name, title, list(options), defaultValue=default, optional=optional, usesStaticStrings=True
+        )
+        self.add(parameter, help_text)
 
     def number(
-        self, name: str, title: str, help_text: str, default: float | None, least: float, most: float | None = None
+        self, name: str, title: str, help_text: str, *, default: float | None, least: float, most: float | None = None
     ) -> None:
-        """Whole if `least` is an int. Without a default it is optional."""
-        kind = Qgis.ProcessingNumberParameterType
+        """Adds a number, which must be whole if `least` is an int. With a default of None it is optional."""
+        kinds = Qgis.ProcessingNumberParameterType
+        kind = kinds.Integer if isinstance(least, int) else kinds.Double
         parameter = QgsProcessingParameterNumber(
-            name, title, kind.Integer if isinstance(least, int) else kind.Double, default, default is None, least
+            name, title, kind, defaultValue=default, optional=default is None, minValue=least
         )
         if most is not None:
             parameter.setMaximum(most)
         self.add(parameter, help_text)
 
-    def raster_output(self, name: str, title: str, help_text: str, optional: bool = False) -> None:
-        self.add(RasterOutput(name, title, None, optional, not optional), help_text)
+    def raster_output(self, name: str, title: str, help_text: str, *, optional: bool = False) -> None:
+        """Adds a GeoTIFF output."""
+        self.add(RasterOutput(name, title, optional=optional, createByDefault=not optional), help_text)
 
     def sink(
-        self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType, optional: bool = False
+        self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType, *, optional: bool = False
     ) -> None:
-        self.add(QgsProcessingParameterFeatureSink(name, title, kind, None, optional, not optional), help_text)
+        """Adds a vector output: a file, a memory layer or a database table."""
+        parameter = QgsProcessingParameterFeatureSink(
+            name, title, kind, optional=optional, createByDefault=not optional
+        )
+        self.add(parameter, help_text)
 
-    def file_output(self, name: str, title: str, help_text: str, kinds: str, optional: bool = False) -> None:
-        self.add(QgsProcessingParameterFileDestination(name, title, kinds, None, optional, not optional), help_text)
+    def file_output(self, name: str, title: str, help_text: str, file_filter: str, *, optional: bool = False) -> None:
+        """Adds an output file that is not a layer."""
+        parameter = QgsProcessingParameterFileDestination(
+            name, title, file_filter, optional=optional, createByDefault=not optional
+        )
+        self.add(parameter, help_text)
 
     def report(self, help_text: str) -> None:
-        self.add(
-            QgsProcessingParameterFileDestination("REPORT", "Report", "HTML files (*.html)", None, True, True),
-            help_text,
+        """Adds the HTML output REPORT, which is written unless the user skips it."""
+        parameter = QgsProcessingParameterFileDestination(
+            "REPORT", "Report", "HTML files (*.html)", optional=True, createByDefault=True
         )
+        self.add(parameter, help_text)
 
     def returns(self, kind: type[float | str], **titles: str) -> None:
+        """Declares results that are numbers or text, each as NAME="Title"."""
         output = QgsProcessingOutputNumber if kind is float else QgsProcessingOutputString
         for name, title in titles.items():
             self._algorithm.addOutput(output(name, tr(title)))

@@ -16,31 +16,51 @@ from ...core.labels.classmap import LOWEST_CLASS
 from ...core.language import tr
 from ...core.rasters.raster import Raster
 from . import styles, tables
-from .destinations import Table
-from .layers import LayerFeatures
+from .layer_features import LayerFeatures
+from .tables import Table
 
+# A QGIS expression that gives each object one of the categories in `_style`.
 _CATEGORY = "if(status = 'matched', if(iou >= 0.9, 'high', if(iou >= 0.75, 'middle', 'low')), status)"
 
 
 def objects_table(source: Raster | Features, scores: ObjectScores) -> Table:
-    new = tables.fields(status=str, obj_class=int, iou=float, giou=float)
+    """The map's objects with their scores, followed by the reference's objects that the map missed.
+
+    `source` is the map. If it is a vector layer, its objects keep their attributes.
+    """
+    new_fields = tables.fields(status=str, obj_class=int, iou=float, giou=float)
     classes = tables.null_unless(scores.mapped.classes >= LOWEST_CLASS, scores.mapped.classes)
     columns = [scores.status, classes, *scores.map_side.scores.T]
     if isinstance(source, LayerFeatures):
-        kept, crs = tables.kept_fields(source, new), source.qgis_crs
+        kept_fields = tables.kept_fields(source, new_fields)
+        crs = source.qgis_crs
         mapped = _as_flat_multipolygons(tables.annotated(source, columns))
     else:
         assert isinstance(source, Raster)
-        kept, crs = [], QgsCoordinateReferenceSystem.fromWkt(source.grid.crs)
-        shown = ~shapely.is_missing(scores.mapped.shapes)
-        mapped = tables.features(
-            tables.rows_of(*(column[shown] for column in columns)), tables.multipolygons(scores.mapped.shapes[shown])
-        )
-    values = tables.rows_of(scores.actual.classes[scores.missed], *scores.reference_side.scores[scores.missed].T)
-    missed = tables.features(
-        ([*[None] * len(kept), "missed", *row] for row in values),
-        tables.multipolygons(scores.actual.shapes[scores.missed]),
+        kept_fields = []
+        crs = QgsCoordinateReferenceSystem.fromWkt(source.grid.crs)
+        has_shape = ~shapely.is_missing(scores.mapped.shapes)
+        rows = tables.rows_of(*(column[has_shape] for column in columns))
+        mapped = tables.features(rows, tables.multipolygons(scores.mapped.shapes[has_shape]))
+    return Table(
+        fields=kept_fields + new_fields,
+        features=chain(mapped, _missed_features(scores, len(kept_fields))),
+        wkb_type=Qgis.WkbType.MultiPolygon,
+        crs=crs,
+        style=_style(scores),
     )
+
+
+def _missed_features(scores: ObjectScores, kept_field_count: int) -> Iterator[QgsFeature]:
+    """The reference's objects without a match. They have NULL in the fields that come from the map."""
+    nulls = [None] * kept_field_count
+    values = tables.rows_of(scores.actual.classes[scores.missed], *scores.reference_side.scores[scores.missed].T)
+    rows = ([*nulls, "missed", *row] for row in values)
+    return tables.features(rows, tables.multipolygons(scores.actual.shapes[scores.missed]))
+
+
+def _style(scores: ObjectScores) -> styles.Style:
+    """Matched objects are blue, and darker for a higher IoU. The others are translucent (#AARRGGBB)."""
     categories: list[styles.Category] = [
         ("high", tr("Matched, IoU of 0.9 or more"), "#17466b"),
         ("middle", tr("Matched, IoU of 0.75 to 0.9"), "#4f93c4"),
@@ -48,12 +68,12 @@ def objects_table(source: Raster | Features, scores: ObjectScores) -> Table:
         ("false", tr("False: only on the map"), "#b3e07b1a"),
         ("missed", tr("Missed: only in the reference"), "#b3c51b7d"),
     ]
-    style = styles.categorised(_CATEGORY, categories, tr("Not scored") * bool((scores.status == "ignored").any()))
-    return Table(kept + new, chain(mapped, missed), Qgis.WkbType.MultiPolygon, crs, style)
+    any_ignored = (scores.status == "ignored").any()
+    return styles.categorised(_CATEGORY, categories, others=tr("Not scored") if any_ignored else "")
 
 
 def _as_flat_multipolygons(features: Iterator[QgsFeature]) -> Iterator[QgsFeature]:
-    """They share a layer with objects from the reference."""
+    """Makes each geometry a 2D multipolygon, because the features share a layer with objects from the reference."""
     for feature in features:
         geometry = feature.geometry()
         if geometry.wkbType() == Qgis.WkbType.Polygon:
@@ -66,11 +86,12 @@ def _as_flat_multipolygons(features: Iterator[QgsFeature]) -> Iterator[QgsFeatur
 
 
 def metrics_table(scores: ObjectScores) -> Table:
+    """One row of counts and scores for each class. An undefined score is NULL."""
     fields = tables.fields(
         class_=int, name=str, matched=int, false=int, missed=int, mean_iou=float, rq=float, pq=float, mean_giou=float
     )
-    rows = (
-        [value, scores.legend[value].name, *(None if math.isnan(figure) else figure for figure in astuple(quality))]
-        for value, quality in scores.by_class.items()
-    )
+    rows = []
+    for value, quality in scores.by_class.items():
+        figures = [None if math.isnan(figure) else figure for figure in astuple(quality)]
+        rows.append([value, scores.legend[value].name, *figures])
     return Table(fields, tables.features(rows))

@@ -12,8 +12,12 @@ if TYPE_CHECKING:
     from ...core.inference.predictor import ModelSettings
     from .run import Run
 
+# QGIS holds a whole-number parameter in a signed 32-bit integer.
+_MAX_SEED = 2**31 - 1
+
 
 def class_field(form: Form, name: str = "FIELD", title: str = "Class field") -> None:
+    """Adds the name of the field that holds a vector layer's codes."""
     # Typed, not picked from a list: QGIS's field chooser crashes QGIS when its layer is a raster.
     form.text(
         name,
@@ -24,6 +28,7 @@ def class_field(form: Form, name: str = "FIELD", title: str = "Class field") -> 
 
 
 def class_map(form: Form) -> None:
+    """Adds CLASS_MAP, which `Run.class_map` reads."""
     form.file(
         "CLASS_MAP",
         "Class map",
@@ -35,10 +40,14 @@ def class_map(form: Form) -> None:
 
 
 def seed(form: Form) -> None:
-    form.number("SEED", "Random seed", "The same seed and inputs give the same result.", 0, 0, 2**31 - 1)
+    """Adds SEED, for the random draws."""
+    form.number(
+        "SEED", "Random seed", "The same seed and inputs give the same result.", default=0, least=0, most=_MAX_SEED
+    )
 
 
 def part(form: Form) -> None:
+    """Adds PART, which keeps the pixels for fitting apart from those for scoring."""
     form.choice(
         "PART",
         "Part of the reference to use",
@@ -49,6 +58,7 @@ def part(form: Form) -> None:
 
 
 def scheduler(form: Form) -> None:
+    """Adds SCHEDULER, which `Run.cluster` reads."""
     form.text(
         "SCHEDULER",
         "Dask scheduler",
@@ -58,6 +68,7 @@ def scheduler(form: Form) -> None:
 
 
 def device(form: Form) -> None:
+    """Adds DEVICE, on which a network runs."""
     form.choice(
         "DEVICE",
         "Device",
@@ -68,6 +79,7 @@ def device(form: Form) -> None:
 
 
 def model_bands(form: Form) -> None:
+    """Adds BANDS, the bands of INPUT that a model takes."""
     form.band(
         "BANDS",
         "Bands, in the model's order",
@@ -78,13 +90,14 @@ def model_bands(form: Form) -> None:
 
 
 def model_scaling(form: Form) -> None:
+    """Adds SCALE, MEAN, STD and PIXEL_SIZE, for models whose metadata do not give them."""
     form.number(
         "SCALE",
         "Divide pixel values by",
         "For a model from another tool: what its raw pixel values are divided by, such as 10000 for reflectance, "
         "or 1 for none. Unset, pixels are brought to 8 bits and divided by 255.",
-        None,
-        0.0,
+        default=None,
+        least=0.0,
     )
     form.text(
         "MEAN",
@@ -103,19 +116,29 @@ def model_scaling(form: Form) -> None:
         "The model's pixel size (m)",
         "For a model from another tool: the pixel size that it was trained at. Unset, the model's metadata decide, "
         "or else the image is used as it is.",
-        None,
-        0.0,
+        default=None,
+        least=0.0,
     )
 
 
-def read_model(run: Run, device: str = "auto", fast: bool = False) -> ModelSettings:
+def read_model(run: Run, *, device: str = "auto", fast: bool = False) -> ModelSettings:
+    """Reads MODEL and the parameters of `model_bands` and `model_scaling`."""
     from ...core.inference.predictor import ModelSettings
 
-    scaling = run.number("SCALE"), run.numbers("MEAN"), run.numbers("STD"), run.number("PIXEL_SIZE")
-    return ModelSettings(run.path("MODEL"), run.integers("BANDS"), device, fast, *scaling)
+    return ModelSettings(
+        scale=run.number("SCALE"),
+        mean=run.numbers("MEAN"),
+        std=run.numbers("STD"),
+        pixel_size=run.number("PIXEL_SIZE"),
+        model=run.path("MODEL"),
+        bands=run.integers("BANDS"),
+        device=device,
+        fast=fast,
+    )
 
 
 def assessment_inputs(form: Form) -> None:
+    """Adds the reference and the settings of an assessment. Inputs added after these go under Advanced."""
     form.layer(
         "REFERENCE",
         "Reference",
@@ -130,32 +153,40 @@ def assessment_inputs(form: Form) -> None:
         "POINTS",
         "Random points",
         "How many pixels to draw for the error matrix by points. Not used when the reference is itself points.",
-        DEFAULT_POINTS,
-        1,
-        MAX_POINTS,
+        default=DEFAULT_POINTS,
+        least=1,
+        most=MAX_POINTS,
     )
     seed(form)
     part(form)
 
 
 def assessment_tables(form: Form) -> None:
+    """Adds the optional outputs METRICS and MATRIX."""
     form.sink(
         "METRICS",
         "Metrics",
         "Every figure of the report, one to a row, with its standard error and 95 % interval where it has them.",
         Source.Vector,
-        True,
+        optional=True,
     )
     form.sink(
         "MATRIX",
         "Error matrices",
         "Over pixels, over points and weighted by area. Rows are the map's classes and columns the reference's.",
         Source.Vector,
-        True,
+        optional=True,
     )
 
 
 def read_assessment(run: Run) -> Settings:
+    """Reads the settings that `assessment_inputs` added."""
     from ...core.accuracy.assessment import Settings
 
-    return Settings(run.text("FIELD"), run.class_map(), run.integer("POINTS"), run.integer("SEED"), run.text("PART"))
+    return Settings(
+        field=run.text("FIELD"),
+        class_map=run.class_map(),
+        points=run.integer("POINTS"),
+        seed=run.integer("SEED"),
+        part=run.text("PART"),
+    )

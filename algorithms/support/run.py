@@ -21,14 +21,19 @@ from ...core.progress import Progress
 from ...core.rasters.raster import Raster, require_readable
 from ...core.runtime.cluster import Cluster, connect
 from .destinations import Destinations
-from .form import flattened
-from .layers import LayerFeatures
+from .layer_features import LayerFeatures
+from .parameter_types import flattened
 
 if TYPE_CHECKING:
     from .layers import Layer
 
 
 class Run:
+    """What an algorithm's `work` is given. Each reading method takes the name of a parameter.
+
+    It is a context manager. Entering claims the outputs, and leaving without an error publishes them.
+    """
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
@@ -37,27 +42,28 @@ class Run:
         feedback: QgsProcessingFeedback,
         layers: dict[str, list[Layer]],
     ) -> None:
-        self._algorithm, self._parameters, self._context, self._layers = algorithm, parameters, context, layers
+        self._algorithm = algorithm
+        self._parameters = parameters
+        self._context = context
+        self._layers = layers
         self.progress = Progress(
-            feedback.pushInfo,
-            feedback.pushWarning,
-            feedback.setProgressText,
-            lambda fraction: feedback.setProgress(100 * fraction),
-            feedback.isCanceled,
+            info=feedback.pushInfo,
+            warn=feedback.pushWarning,
+            status=feedback.setProgressText,
+            on_fraction=lambda fraction: feedback.setProgress(100 * fraction),
+            is_cancelled=feedback.isCanceled,
         )
 
     def __enter__(self) -> Run:
-        every = [layer for layers in self._layers.values() for layer in layers]
-        paths = [self.path(d.name()) for d in self._algorithm.parameterDefinitions() if d.type() == "file"]
-        files = [file for layer in every for file in ([layer] if isinstance(layer, Path) else layer.files)]
+        vector_inputs = [layer for layer in self._all_layers() if isinstance(layer, LayerFeatures)]
         with ExitStack() as stack:
-            self.outputs = stack.enter_context(Outputs([*files, *filter(None, paths)]))
-            tables = [layer for layer in every if isinstance(layer, LayerFeatures)]
+            self.outputs = stack.enter_context(Outputs(self._input_files()))
             self.destinations = Destinations(
-                self._algorithm, self._parameters, self._context, self.outputs, self.progress, tables
+                self._algorithm, self._parameters, self._context, self.outputs, self.progress, inputs=vector_inputs
             )
-            # Last in, first out: a run cancelled at the very end still publishes nothing.
-            stack.push(lambda kind, *_: None if kind else self.destinations.finish())
+            # These run in reverse: files are closed, sinks written, and only then drafts published.
+            # So a run that is cancelled at the very end still publishes nothing.
+            stack.push(self._finish_unless_failed)
             stack.callback(close_handles)
             self._stack = stack.pop_all()
         return self
@@ -65,90 +71,160 @@ class Run:
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
+    def _finish_unless_failed(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None:
+            self.destinations.finish()
+
+    def _all_layers(self) -> Iterator[Layer]:
+        for layers in self._layers.values():
+            yield from layers
+
+    def _input_files(self) -> list[str | Path]:
+        """The files that the run reads, which no output may replace."""
+        files: list[str | Path] = []
+        for layer in self._all_layers():
+            if isinstance(layer, Path):
+                files.append(layer)
+            else:
+                files += layer.files
+        for definition in self._algorithm.parameterDefinitions():
+            if definition.type() == "file" and (path := self.path(definition.name())):
+                files.append(path)
+        return files
+
     def layers(self, name: str) -> list[Any]:
+        """The layers of a parameter, of which there must be at least one."""
         if not self._layers.get(name):
             raise LandsightError(f"{name} is empty. Choose at least one layer.")
         return self._layers[name]
 
     def optional_layer(self, name: str) -> Raster | Features | None:
+        """A raster or vector layer, or None if unset."""
         return self.layer(name) if name in self._layers else None
 
     def layer(self, name: str) -> Raster | Features:
+        """A raster or vector layer that must be given."""
         layer: Raster | Features = self.layers(name)[0]
         return layer
 
     def rasters(self, name: str) -> list[Raster]:
-        if others := [layer for layer in self.layers(name) if not isinstance(layer, Raster)]:
-            raise LandsightError(f"{name} must be rasters, but {others[0].name} is a vector layer.")
+        """The layers of a parameter, all of which must be rasters."""
+        for layer in self.layers(name):
+            if not isinstance(layer, Raster):
+                raise LandsightError(f"{name} must be rasters, but {layer.name} is a vector layer.")
         return self.layers(name)
 
     def raster(self, name: str = "INPUT") -> Raster:
+        """A raster that must be given."""
         return self.rasters(name)[0]
 
     def features(self, name: str) -> LayerFeatures:
+        """A vector input that `Form.features` declared."""
         features: LayerFeatures = self.layers(name)[0]
         return features
 
     def _value(self, name: str) -> Any:
-        """None when unset."""
-        value, default = self._parameters.get(name), self._algorithm.parameterDefinition(name).defaultValue()
+        """The parameter's value or else its default, and None if neither is set."""
+        value = self._parameters.get(name)
         if isinstance(value, QgsProperty):
-            value = value.value(self._context.expressionContext())[0]
-        return next(
-            (v for v in (value, default) if v is not None and type(v) is not QVariant and v not in ("", [])), None
-        )
+            value, _ = value.value(self._context.expressionContext())
+        if _is_set(value):
+            return value
+        default = self._algorithm.parameterDefinition(name).defaultValue()
+        return default if _is_set(default) else None
+
+    def _items(self, name: str) -> list[str]:
+        """The parameter's one or several values, each as text."""
+        value = self._value(name)
+        if value is None:
+            return []
+        return [str(item) for item in flattened(value)]
 
     def text(self, name: str) -> str:
+        """Text or a choice, without spaces around it, or "" if unset."""
         value = self._value(name)
         return "" if value is None else str(value).strip()
 
     def path(self, name: str) -> Path | None:
-        return Path(text).absolute() if (text := self.text(name)) else None
+        """An absolute path, or None if unset."""
+        text = self.text(name)
+        return Path(text).absolute() if text else None
 
     def flag(self, name: str) -> bool:
+        """Whether a box is ticked."""
         return self._algorithm.parameterAsBoolean(self._parameters, name, self._context)
 
     def number(self, name: str) -> float | None:
-        return next(iter(self.numbers(name)), None)
+        """A number, or None if unset."""
+        numbers = self.numbers(name)
+        return numbers[0] if numbers else None
 
     def optional_integer(self, name: str) -> int | None:
-        return next(iter(self.integers(name)), None)
+        """A whole number, or None if unset."""
+        integers = self.integers(name)
+        return integers[0] if integers else None
 
     def integer(self, name: str) -> int:
+        """A whole number, from a parameter that has a default."""
         return self.integers(name)[0]
 
     def numbers(self, name: str) -> tuple[float, ...]:
-        """From a list, or from text split at commas and spaces; at semicolons, if it has any, so that 0,2;0,5 works."""
-        value = self._value(name)
-        items = [] if value is None else flattened(value)
-        texts = [str(item).strip("[]() ") for item in items]
-        words = [word for text in texts for word in re.split(r"\s*;\s*" if ";" in text else r"[,\s]+", text) if word]
-        numbers = tuple(number for word in words if (number := parse_number(word)) is not None)
-        if len(numbers) < len(words):
-            raise LandsightError(f"{name} must be numbers separated by commas, not '{value}'.")
-        return numbers
+        """Any count of numbers, from a list or from text such as 0.2,0.5."""
+        numbers = []
+        for item in self._items(name):
+            for word in _split_numbers(item):
+                number = parse_number(word)
+                if number is None:
+                    raise LandsightError(f"{name} must be numbers separated by commas, not '{self._value(name)}'.")
+                numbers.append(number)
+        return tuple(numbers)
 
     def integers(self, name: str) -> tuple[int, ...]:
+        """Any count of whole numbers."""
         numbers = self.numbers(name)
         if not all(number.is_integer() for number in numbers):
             raise LandsightError(f"{name} must be whole numbers, not '{self._value(name)}'.")
         return tuple(map(int, numbers))
 
     def names(self, name: str, known: Sequence[str]) -> list[str]:
-        """From a list, or from text split at semicolons or commas, unless it is itself one of the known names."""
-        value = self._value(name)
-        items = [] if value is None else flattened(value)
-        parts = (part for item in map(str, items) for part in ([item] if item in known else re.split("[;,]", item)))
-        return list(dict.fromkeys(part if part in known else part.strip() for part in parts if part.strip()))
+        """Names without repeats, from a list or from text that is split at semicolons and commas.
+
+        A name in `known` is taken as it is, even if it holds a comma or ends in a space.
+        """
+        names = []
+        for item in self._items(name):
+            parts = [item] if item in known else re.split("[;,]", item)
+            for part in parts:
+                if part.strip():
+                    names.append(part if part in known else part.strip())
+        return list(dict.fromkeys(names))
 
     def class_map(self) -> ClassMap | None:
+        """The table in the file CLASS_MAP, or None if unset."""
         path = self.path("CLASS_MAP")
         return read_class_map(path) if path else None
 
     @contextmanager
     def cluster(self) -> Iterator[Cluster | None]:
-        rasters = [layer for layers in self._layers.values() for layer in layers if isinstance(layer, Raster)]
+        """Connects to SCHEDULER and checks that each worker can read the rasters. Yields None if it is unset."""
+        rasters = [layer for layer in self._all_layers() if isinstance(layer, Raster)]
         with connect(self.text("SCHEDULER")) as cluster:
             if cluster:
                 cluster.require_on_each_worker(require_readable, rasters)
             yield cluster
+
+
+def _is_set(value: object) -> bool:
+    """Whether a parameter has a value. QGIS gives NULL as a QVariant."""
+    return value is not None and type(value) is not QVariant and value not in ("", [])
+
+
+def _split_numbers(text: str) -> list[str]:
+    """Splits text at commas and spaces, or at semicolons if it has any, so that decimal commas work.
+
+    >>> _split_numbers("[0.2, 0.5]"), _split_numbers("0,2;0,5")
+    (['0.2', '0.5'], ['0,2', '0,5'])
+    """
+    text = text.strip("[]() ")
+    separator = r"\s*;\s*" if ";" in text else r"[,\s]+"
+    return [word for word in re.split(separator, text) if word]

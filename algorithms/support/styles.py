@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar
 
 from qgis.core import (
     Qgis,
@@ -11,7 +12,11 @@ from qgis.core import (
     QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsLineSymbol,
+    QgsMapLayer,
     QgsMarkerSymbol,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
     QgsRasterShader,
     QgsRendererCategory,
@@ -23,10 +28,33 @@ from qgis.PyQt.QtGui import QColor
 
 from ...core.language import tr
 from ...core.legend import Legend
-from .destinations import Style
 
+# A style is a function that changes the look of the layer that it is given.
+Style = Callable[[Any], None]
 Category = tuple[object, str, str]  # value, label, colour
-NO_VALUE = "#dddddd"
+
+_OTHERS_COLOUR = "#dddddd"
+# QGIS's own marker for NULL in a value map.
+_NULL_CHOICE = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
+
+
+class StyleOnLoading(QgsProcessingLayerPostProcessorInterface):
+    """Applies a style to a result once QGIS has loaded it."""
+
+    # QGIS owns a post-processor, but does not keep its Python side alive.
+    _waiting: ClassVar[set[StyleOnLoading]] = set()
+
+    def __init__(self, style: Style) -> None:
+        super().__init__()
+        self._style = style
+        self._waiting.add(self)
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer | None, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> None:
+        if layer is not None:
+            self._style(layer)
+        self._waiting.discard(self)
 
 
 def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
@@ -38,43 +66,55 @@ def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
 
 
 def of_legend(legend: Legend) -> list[Category]:
+    """One category for each class of a legend."""
     return [(entry.value, entry.name, entry.colour) for entry in legend.values()]
 
 
 def categorised(
     expression: str, categories: Sequence[Category] | Callable[[], Sequence[Category]], others: str = ""
 ) -> Style:
-    """`categories` is a function where they are known only after writing. `others` labels the rest."""
+    """Colours a vector layer by the value of a field or an expression.
+
+    `categories` is a function where they are known only after writing. If `others` is given, it labels one more
+    category, in grey, for all the other values.
+    """
 
     def apply(layer: QgsVectorLayer) -> None:
-        if layer.isSpatial():
-            listed = [*(categories() if callable(categories) else categories), *[("", others, NO_VALUE)] * bool(others)]
-            classes = [QgsRendererCategory(value, _symbol(layer, colour), label) for value, label, colour in listed]
-            layer.setRenderer(QgsCategorizedSymbolRenderer(expression, classes))
+        if not layer.isSpatial():
+            return
+        listed = list(categories() if callable(categories) else categories)
+        if others:
+            listed.append(("", others, _OTHERS_COLOUR))  # To QGIS, an empty value stands for all the others.
+        drawn = [QgsRendererCategory(value, _symbol(layer, colour), label) for value, label, colour in listed]
+        layer.setRenderer(QgsCategorizedSymbolRenderer(expression, drawn))
 
     return apply
 
 
 def with_aliases(style: Style, aliases: dict[str, str]) -> Style:
-    """For formats that cannot store a field's alias themselves."""
+    """Adds field aliases to a style, for formats that cannot store them with the fields."""
 
     def apply(layer: QgsVectorLayer) -> None:
         style(layer)
         for name, alias in aliases.items():
-            if (index := layer.fields().indexOf(name)) >= 0:
+            index = layer.fields().indexOf(name)
+            if index >= 0:
                 layer.setFieldAlias(index, alias)
 
     return apply
 
 
 def labelling_form(label: str, legend: Legend, hidden: Iterable[str]) -> Style:
-    """A drop-down for the label. The stratum is hidden, because seeing the map's answer would bias the labeller."""
+    """Styles points for labelling, with a drop-down of the classes for the field `label`.
+
+    The `hidden` fields include the stratum, because seeing the map's answer would bias the labeller.
+    """
 
     def apply(layer: QgsVectorLayer) -> None:
-        categorised(label, of_legend(legend), tr("Not labelled yet"))(layer)
-        choices = [{f"{entry.value} {entry.name}": entry.value} for entry in legend.values()]
-        # QGIS's own marker for NULL in a value map.
-        choices.insert(0, {tr("Not labelled yet"): "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"})  # type: ignore[dict-item]
+        colour_by_label = categorised(label, of_legend(legend), others=tr("Not labelled yet"))
+        colour_by_label(layer)
+        choices: list[dict[str, object]] = [{tr("Not labelled yet"): _NULL_CHOICE}]
+        choices += [{f"{entry.value} {entry.name}": entry.value} for entry in legend.values()]
         layer.setEditorWidgetSetup(layer.fields().indexOf(label), QgsEditorWidgetSetup("ValueMap", {"map": choices}))
         for name in hidden:
             layer.setEditorWidgetSetup(layer.fields().indexOf(name), QgsEditorWidgetSetup("Hidden", {}))
@@ -83,17 +123,20 @@ def labelling_form(label: str, legend: Legend, hidden: Iterable[str]) -> Style:
 
 
 def ramp(stops: dict[float, str]) -> Style:
+    """Colours a raster's first band by blending between the colours of the given values."""
+    lowest, highest = min(stops), max(stops)
+
     def apply(layer: QgsRasterLayer) -> None:
-        colours = QgsColorRampShader(min(stops), max(stops))
+        colours = QgsColorRampShader(lowest, highest)
         colours.setColorRampItemList(
-            [QgsColorRampShader.ColorRampItem(v, QColor(c), f"{v:g}") for v, c in stops.items()]
+            [QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value:g}") for value, colour in stops.items()]
         )
         colours.setSourceColorRamp(colours.createColorRamp())
-        shader = QgsRasterShader(min(stops), max(stops))
+        shader = QgsRasterShader(lowest, highest)
         shader.setRasterShaderFunction(colours)
         renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
-        renderer.setClassificationMin(min(stops))
-        renderer.setClassificationMax(max(stops))
+        renderer.setClassificationMin(lowest)
+        renderer.setClassificationMax(highest)
         layer.setRenderer(renderer)
 
     return apply

@@ -2,40 +2,78 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField, QgsGeometry, QgsPointXY
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsPointXY
 from qgis.PyQt.QtCore import QMetaType
 
 from ...core.geo.features import BATCH
-from .destinations import Style, Table
-from .layers import LayerFeatures
+from ...core.progress import Progress
+from .layer_features import LayerFeatures
+from .styles import Style
 
 _TYPES = {int: QMetaType.Type.LongLong, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
 
 
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """A vector output, with or without geometries. Its `features` are read once, so they may be a generator."""
+
+    fields: list[QgsField]
+    features: Iterable[QgsFeature]
+    wkb_type: Qgis.WkbType = Qgis.WkbType.NoGeometry
+    crs: QgsCoordinateReferenceSystem = dataclasses.field(default_factory=QgsCoordinateReferenceSystem)
+    style: Style | None = None
+
+    def chunks(self, progress: Progress) -> Iterator[list[QgsFeature]]:
+        """Yields the features a batch at a time, and stops the run between batches if it has been cancelled."""
+        remaining = iter(self.features)
+        while chunk := list(islice(remaining, BATCH)):
+            progress.check()
+            yield chunk
+
+
 def field(name: str, kind: type, alias: str = "") -> QgsField:
-    made = QgsField(name, _TYPES[kind])
-    made.setAlias(alias)
-    return made
+    """A field for values of the Python type int, float or str."""
+    result = QgsField(name, _TYPES[kind])
+    result.setAlias(alias)
+    return result
+
+
+def as_qgis_fields(listed: list[QgsField]) -> QgsFields:
+    """The fields in the container that QGIS's writers take."""
+    result = QgsFields()
+    for each in listed:
+        result.append(each)
+    return result
 
 
 def fields(**kinds: type) -> list[QgsField]:
-    """A trailing _ is dropped, for names such as class."""
+    """Fields with the given names and Python types. A trailing _ is dropped, for names such as class."""
     return [field(name.rstrip("_"), kind) for name, kind in kinds.items()]
 
 
 def rows_of(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
-    """Plain Python values with None for NaN, a batch at a time."""
+    """Turns columns of equal length into rows of plain Python values, with None for NaN.
+
+    >>> list(rows_of(np.array([1, 2]), np.array([0.5, np.nan])))
+    [(1, 0.5), (2, None)]
+    """
     for start in range(0, len(columns[0]), BATCH):
         parts = (column[start : start + BATCH] for column in columns)
         yield from zip(*(_with_nulls(part) for part in parts), strict=True)
 
 
 def null_unless(known: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A column with `values` where `known` is true, and None elsewhere.
+
+    >>> null_unless(np.array([True, False]), np.array([7, 0])).tolist()
+    [7, None]
+    """
     column = values.astype(object)
     column[~known] = None
     return column
@@ -50,6 +88,7 @@ def _with_nulls(values: np.ndarray) -> list[Any]:
 def features(
     rows: Iterable[Sequence[Any]], geometries: Iterable[QgsGeometry | None] = repeat(None)
 ) -> Iterator[QgsFeature]:
+    """Yields one feature for each row of values, with its geometry if there are any."""
     for row, geometry in zip(rows, geometries, strict=False):
         feature = QgsFeature()
         feature.setAttributes(list(row))
@@ -59,6 +98,7 @@ def features(
 
 
 def multipolygons(shapes: np.ndarray) -> Iterator[QgsGeometry]:
+    """Turns an array of shapely polygons into 2D QGIS multipolygons. None becomes a null geometry."""
     import shapely
 
     for start in range(0, len(shapes), BATCH):
@@ -71,34 +111,56 @@ def multipolygons(shapes: np.ndarray) -> Iterator[QgsGeometry]:
 
 
 def point_table(
-    new: list[QgsField], rows: Iterable[Sequence[Any]], x: np.ndarray, y: np.ndarray, crs: str, style: Style
+    point_fields: list[QgsField], rows: Iterable[Sequence[Any]], x: np.ndarray, y: np.ndarray, crs: str, style: Style
 ) -> Table:
+    """A point layer with one point for each row. `x` and `y` are in the units of `crs`, which is WKT."""
     points = (QgsGeometry.fromPointXY(QgsPointXY(*place)) for place in rows_of(x, y))
-    return Table(new, features(rows, points), Qgis.WkbType.Point, QgsCoordinateReferenceSystem.fromWkt(crs), style)
+    return Table(
+        fields=point_fields,
+        features=features(rows, points),
+        wkb_type=Qgis.WkbType.Point,
+        crs=QgsCoordinateReferenceSystem.fromWkt(crs),
+        style=style,
+    )
 
 
-def kept_fields(layer: LayerFeatures, new: list[QgsField]) -> list[QgsField]:
-    """The layer's own. One whose name a new field takes is kept as old_<name>."""
-    taken, kept = {each.name().lower() for each in new}, [QgsField(each) for each in layer.fields]
-    names = {each.name().lower() for each in kept} | taken
+def kept_fields(layer: LayerFeatures, new_fields: list[QgsField]) -> list[QgsField]:
+    """Copies of the layer's own fields. One whose name a new field takes is kept as old_<name>."""
+    kept = [QgsField(each) for each in layer.fields]
+    new_names = {each.name().lower() for each in new_fields}
+    all_names = new_names | {each.name().lower() for each in kept}
     for each in kept:
-        if each.name().lower() in taken:
-            while each.name().lower() in names:
+        if each.name().lower() in new_names:
+            while each.name().lower() in all_names:
                 each.setName(f"old_{each.name()}")
             each.setAlias("")
     return kept
 
 
 def annotated(layer: LayerFeatures, columns: Sequence[np.ndarray]) -> Iterator[QgsFeature]:
-    """The layer's features, each with its value from every column added."""
-    rows, expected = rows_of(*columns), 0
-    for position, feature in layer.again():
-        if position != expected:
-            rows, expected = rows_of(*(column[position : position + 1] for column in columns)), -1
+    """The layer's features, each with its value from every column added.
+
+    Each column has shape (features,), in the order in which the layer was last read.
+    """
+    rows = rows_of(*columns)
+    in_order = True
+    for count, (position, feature) in enumerate(layer.read_again()):
+        in_order = in_order and position == count
+        if not in_order:
+            # From here on each row is looked up by itself, which is slower.
+            rows = rows_of(*(column[position : position + 1] for column in columns))
         feature.setAttributes([*feature.attributes(), *next(rows)])
-        expected += expected >= 0
         yield feature
 
 
-def annotated_table(layer: LayerFeatures, new: list[QgsField], columns: Sequence[np.ndarray], style: Style) -> Table:
-    return Table(kept_fields(layer, new) + new, annotated(layer, columns), layer.wkb_type, layer.qgis_crs, style)
+def annotated_table(
+    layer: LayerFeatures, new_fields: list[QgsField], columns: Sequence[np.ndarray], style: Style
+) -> Table:
+    """A copy of the layer with `new_fields` added, which hold the values of `columns`."""
+    return Table(
+        fields=kept_fields(layer, new_fields) + new_fields,
+        features=annotated(layer, columns),
+        wkb_type=layer.wkb_type,
+        crs=layer.qgis_crs,
+        style=style,
+    )

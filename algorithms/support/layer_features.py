@@ -1,0 +1,181 @@
+"""A QGIS vector layer as the core's `Features`, which a background thread may read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsProcessingContext,
+    QgsProcessingFeatureSource,
+    QgsProviderRegistry,
+    QgsRectangle,
+    QgsVectorLayer,
+    QgsVectorLayerFeatureSource,
+    QgsWkbTypes,
+)
+from qgis.PyQt.QtCore import QVariant
+
+from ...core.errors import LandsightError
+from ...core.geo.features import BATCH, Batch, Features
+from ...core.geo.grid import Bounds
+from ...core.geo.ground import same_crs
+from ...core.progress import SILENT, Progress
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_KINDS = {Qgis.GeometryType.Point: "point", Qgis.GeometryType.Line: "line", Qgis.GeometryType.Null: "table"}
+# Smaller layers are read whole: a spatial filter would hide features without a geometry from the count.
+_FILTER_ABOVE = 5000
+# Up to this many features are held for `read_again`, rather than read twice.
+_KEEP_UP_TO = 100_000
+
+
+def crs_as_wkt(crs: QgsCoordinateReferenceSystem) -> str:
+    """The CRS as the core holds it: WKT for GDAL, or "" where there is none."""
+    return crs.toWkt(Qgis.CrsWktVariant.PreferredGdal) if crs.isValid() else ""
+
+
+class LayerFeatures(Features):
+    """A snapshot of a vector layer with its filter and unsaved edits, or a Processing source with its selection.
+
+    Make it on QGIS's main thread. Set `is_written_back` where the features will be copied to an output, so that
+    `batches` keeps them for `read_again`. It is already set for a Processing source.
+    """
+
+    def __init__(
+        self, layer: QgsVectorLayer, context: QgsProcessingContext, source: QgsProcessingFeatureSource | None = None
+    ) -> None:
+        self._source = source or QgsVectorLayerFeatureSource(layer)
+        self._transforms = context.transformContext()
+        self.name = layer.name()
+        self.qgis_crs = layer.crs()
+        self.crs = crs_as_wkt(self.qgis_crs)
+        self.fields = layer.fields()
+        self.field_names = self.fields.names()
+        self.wkb_type = layer.wkbType()
+        self.kind = _KINDS.get(layer.geometryType(), "polygon")
+
+        selection = source or layer
+        self.count = max(selection.featureCount(), 0)  # QGIS gives -1 for an unknown count.
+        self.bounds = _as_bounds(selection.sourceExtent())
+
+        uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+        self.files = [uri["path"]] if uri.get("path") else []
+        self.table = uri.get("layerName")
+
+        self.is_written_back = source is not None
+        self._ids_read: list[int] = []
+        self._kept: list[QgsFeature] = []
+
+    def batches(
+        self,
+        fields: Sequence[str],
+        crs: str = "",
+        near: Bounds | None = None,
+        progress: Progress = SILENT,
+        geometry: bool = True,
+    ) -> Iterator[Batch]:
+        """Reads the geometries and the values of `fields`, a batch at a time.
+
+        Geometries are reprojected to `crs` if it is given. Features that lie outside `near` may be skipped.
+        """
+        columns = [self.fields.indexOf(name) for name in fields]
+        keep_whole = self.is_written_back and self.count <= _KEEP_UP_TO and geometry and not near
+        reproject = bool(crs) and not same_crs(crs, self.crs)
+
+        request = QgsFeatureRequest()
+        if not keep_whole:
+            request.setSubsetOfAttributes(columns)
+        if not geometry:
+            request.setFlags(request.flags() | Qgis.FeatureRequestFlag.NoGeometry)
+        if reproject:
+            request.setDestinationCrs(QgsCoordinateReferenceSystem.fromWkt(crs), self._transforms)
+        if near and self._is_worth_filtering(near, reproject):
+            request.setFilterRect(QgsRectangle(*near))
+
+        features = self._features(request)
+        self._ids_read = []
+        self._kept = []
+        while chunk := list(islice(features, BATCH)):
+            self._ids_read += [feature.id() for feature in chunk]
+            if keep_whole and not reproject:
+                self._kept += chunk
+            yield Batch(self._geometries(chunk, geometry), _values(chunk, columns))
+            progress.report(min(len(self._ids_read) / max(self.count, 1), 1))
+
+    def read_again(self) -> Iterator[tuple[int, QgsFeature]]:
+        """Yields the whole features, each with the position that it had in the last call of `batches`.
+
+        A database may return them in another order the second time.
+        """
+        if self._kept:
+            yield from enumerate(self._kept)
+            return
+        # This stays empty for as long as the order is the same.
+        position_of_id: dict[int, int] = {}
+        for position, feature in enumerate(self._features(QgsFeatureRequest())):
+            if not position_of_id:
+                if position < len(self._ids_read) and self._ids_read[position] == feature.id():
+                    yield position, feature
+                    continue
+                position_of_id = {feature_id: index for index, feature_id in enumerate(self._ids_read)}
+            if feature.id() not in position_of_id:
+                raise LandsightError(f"{self.name} changed while it was being read. Run the algorithm again.")
+            yield position_of_id[feature.id()], feature
+
+    def _features(self, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
+        if isinstance(self._source, QgsProcessingFeatureSource):
+            # Processing's own validity check raises inside the iterator, which crashes QGIS later.
+            return iter(self._source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks))
+        return iter(self._source.getFeatures(request))
+
+    def _is_worth_filtering(self, near: Bounds, reproject: bool) -> bool:
+        """Whether the layer is large and may reach beyond `near`."""
+        if self.count <= _FILTER_ABOVE:
+            return False
+        if reproject:
+            return True  # The layer's bounds are in another CRS, so they cannot be compared.
+        layer_bounds = self.bounds or near
+        return not QgsRectangle(*near).contains(QgsRectangle(*layer_bounds))
+
+    def _geometries(self, chunk: list[QgsFeature], wanted: bool) -> np.ndarray:
+        """One shapely geometry for each feature, or None where it is missing, unreadable or not wanted."""
+        import shapely
+
+        if not wanted:
+            return shapely.from_wkb([None] * len(chunk), on_invalid="ignore")
+        shapes = [feature.geometry() for feature in chunk]
+        if _may_hold_curves(self.wkb_type):
+            # shapely has no arcs, so they become short straight lines.
+            shapes = [shape if shape.isNull() else QgsGeometry(shape.constGet().segmentize()) for shape in shapes]
+        return shapely.from_wkb([shape.asWkb().data() or None for shape in shapes], on_invalid="ignore")
+
+
+def _as_bounds(extent: QgsRectangle) -> Bounds | None:
+    if extent.isNull():
+        return None
+    return extent.xMinimum(), extent.yMinimum(), extent.xMaximum(), extent.yMaximum()
+
+
+def _may_hold_curves(wkb_type: Qgis.WkbType) -> bool:
+    return bool(QgsWkbTypes.isCurvedType(wkb_type) or QgsWkbTypes.flatType(wkb_type) == Qgis.WkbType.Unknown)
+
+
+def _values(chunk: list[QgsFeature], columns: list[int]) -> list[list[Any]]:
+    """For each column, the features' values. NULL, which QGIS gives as a QVariant, becomes None."""
+    if not columns:
+        return []
+    rows = [feature.attributes() for feature in chunk]
+    result = []
+    for column in columns:
+        values = [row[column] for row in rows]
+        result.append([None if type(value) is QVariant else value for value in values])
+    return result

@@ -1,0 +1,84 @@
+"""Processing's parameter types, changed where their own behaviour does not suit.
+
+The inputs accept an existing file without opening it. QGIS's own check loads the file, which reads all of a mosaic
+and saves statistics in it.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+
+def flattened(value: Any) -> list[Any]:
+    """A parameter's value as a flat list, however it was nested.
+
+    >>> flattened(["a.tif", ("b.tif", "c.tif")]), flattened("a.tif")
+    (['a.tif', 'b.tif', 'c.tif'], ['a.tif'])
+    """
+    if not isinstance(value, list | tuple):
+        return [value]
+    items = []
+    for part in value:
+        items += flattened(part)
+    return items
+
+
+def _accepts(qgis_check: Callable[[Any, Any], bool], value: Any, context: Any) -> bool:
+    """Applies QGIS's check to all of the value but the paths that exist."""
+    items = flattened(value)
+    others = [item for item in items if not (isinstance(item, str) and os.path.exists(item))]
+    if len(others) == len(items):
+        return qgis_check(value, context)
+    return not others or qgis_check(others, context)
+
+
+class RasterInput(QgsProcessingParameterRasterLayer):
+    """One raster."""
+
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class LayerInput(QgsProcessingParameterMapLayer):
+    """One raster or vector layer."""
+
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class LayersInput(QgsProcessingParameterMultipleLayers):
+    """Several layers."""
+
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        return _accepts(super().checkValueIsAcceptable, value, context)
+
+
+class SheetsInput(LayersInput):
+    """Map sheets, whose paths are read without QGIS: zips and folders are no layers, and there may be thousands."""
+
+
+class RasterOutput(QgsProcessingParameterRasterDestination):
+    """A GeoTIFF output. The dialog offers only the format that is really written."""
+
+    extensions: tuple[str, ...] = ("tif", "tiff")
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return list(self.extensions)
+
+    def defaultFileExtension(self) -> str:
+        return self.extensions[0]
+
+
+class VirtualRasterOutput(RasterOutput):
+    """A VRT output."""
+
+    extensions = ("vrt",)
