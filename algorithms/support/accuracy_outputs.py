@@ -38,7 +38,8 @@ def _metrics(assessment: Assessment) -> Table:
     for figure in assessment.figures():
         labels = [figure.map, figure.basis, figure.measure, figure.class_value, figure.class_name]
         numbers = [figure.value, figure.standard_error, figure.low, figure.high]
-        rows.append(labels + [None if math.isnan(number) else float(number) for number in numbers])
+        values = [None if math.isnan(number) else float(number) for number in numbers]
+        rows.append([*labels, *values])
     return Table(fields, tables.features(rows))
 
 
