@@ -20,7 +20,9 @@ def plain_loop(session: onnxruntime.InferenceSession, read: Callable, height: in
     for top in [*range(0, height - TILE, TILE - OVERLAP), height - TILE]:
         for left in [*range(0, width - TILE, TILE - OVERLAP), width - TILE]:
             scores = session.run(None, {"pixels": read(top, left)[None].astype(np.float32) / 255})[0][0]
-            down, across = OVERLAP // 2 * (top > 0), OVERLAP // 2 * (left > 0)
+            # The earlier tile keeps its half of the overlap.
+            down = OVERLAP // 2 if top > 0 else 0
+            across = OVERLAP // 2 if left > 0 else 0
             labels[top + down : top + TILE, left + across : left + TILE] = scores.argmax(0)[down:, across:] + 1
     return labels
 

@@ -20,6 +20,7 @@ class Missing(Exception):
 
 
 def kept(name: str, make: Callable[[Path], object]) -> Path:
+    """The path of an input, which `make` writes unless an earlier run finished doing so."""
     path, done = FOLDER / name, FOLDER / f"{name}.done"
     if not done.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
@@ -29,6 +30,7 @@ def kept(name: str, make: Callable[[Path], object]) -> Path:
 
 
 def existing(path: Path) -> Path:
+    """The path, if it exists. Otherwise the benchmark is skipped."""
     if not path.exists():
         raise Missing(str(path))
     return path
@@ -86,6 +88,7 @@ def repeated(path: Path, size: int, sheet: int = 2000) -> Path:
 
 
 def write_polygons(path: Path, polygons: np.ndarray, **columns: np.ndarray) -> None:
+    """Writes a GeoPackage or a shapefile in EPSG:5186, with a field for each column."""
     crs = osr.SpatialReference()
     crs.ImportFromEPSG(5186)
     dataset = ogr.GetDriverByName("GPKG" if path.suffix == ".gpkg" else "ESRI Shapefile").CreateDataSource(str(path))
@@ -127,7 +130,10 @@ def egis_sheets() -> list[Path]:
             rings += 1.5 * np.sin(rings[..., ::-1] / 7) * (np.abs(cells - 1200).max(2, keepdims=True) < 1200)
             rings[250::500, [3, 9]] = rings[250::500, [9, 3]]
             codes = rng.choice(["111", "112", "154", "311", "321", "423", "711"], 10_000)
-            for name in [f"{number}.shp", f"{number}_again.shp"][: 1 + (number < 5)]:
+            names = [f"{number}.shp"]
+            if number < 5:
+                names.append(f"{number}_again.shp")
+            for name in names:
                 write_polygons(folder / name, shapely.polygons(rings), L3_CODE=codes)
 
     return sorted(kept("sheets", make).glob("*.shp"))
@@ -141,6 +147,8 @@ def histograms(count: int) -> np.ndarray:
 
 
 def many_blocks(count: int) -> Path:
+    """A layer of square blocks, a thousand to a column, with share_ fields."""
+
     def make(path: Path) -> None:
         x, y = np.array(np.divmod(np.arange(count), 1000)) * 4.8 + np.array([[240_000], [445_200]])
         write_polygons(

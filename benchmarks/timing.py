@@ -22,6 +22,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 @dataclass(frozen=True)
 class Cost:
+    """What one run of a command took."""
+
     seconds: float
     megabytes: float  # the peak, over the process and its children
 
@@ -37,7 +39,7 @@ def _peak_megabytes(process: subprocess.Popen) -> float:
 
 
 def measure(arguments: list, runs: int = 1, env: dict | None = None) -> Cost:
-    """The quickest of some runs."""
+    """Runs a command several times, and gives the cost of the quickest run."""
     costs = []
     for _ in range(runs):
         with tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as watcher:
@@ -59,27 +61,31 @@ def idle() -> Cost:
 
 
 def qgis(name: str, runs: int = 1, **parameters: object) -> Cost:
-    """Through qgis_process, less its start-up."""
+    """The cost of an algorithm through qgis_process, less its start-up."""
     cost = measure(command(name, **parameters), runs)
     return Cost(cost.seconds - idle().seconds, cost.megabytes - idle().megabytes)
 
 
 def orfeo(application: str, *arguments: object, runs: int = 2) -> Cost:
     # With the system's own libraries, not QGIS's.
+    """The cost of an Orfeo ToolBox application."""
     path = os.pathsep.join(part for part in os.environ["PATH"].split(os.pathsep) if "conda" not in part)
     return measure([f"otbcli_{application}", *arguments], runs, {"PATH": path})
 
 
 def judge(title: str, value: float, unit: str, detail: str = "", at_least: float = 0, at_most: float = 0) -> None:
-    met = value >= at_least if at_least else value <= at_most
-    missed.extend([title] * (not met))
-    target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
-    print(
-        f"{'ok    ' if met else 'MISSED'} {title:52} "
-        f"{value:8.{0 if unit == 'MB' else 2}f} {unit:3} ({target:7}) {detail}",
-        flush=True,
-    )
+    """Prints a figure beside its target, and notes a miss. Give `at_least` or `at_most`."""
+    if at_least:
+        met, target = value >= at_least, f">= {at_least:g}"
+    else:
+        met, target = value <= at_most, f"<= {at_most:g}"
+    if not met:
+        missed.append(title)
+    verdict = "ok" if met else "MISSED"
+    decimals = 0 if unit == "MB" else 2
+    print(f"{verdict:6} {title:52} {value:8.{decimals}f} {unit:3} ({target:7}) {detail}", flush=True)
 
 
 def faster(title: str, ours: float, theirs: float, at_least: float) -> None:
+    """Judges how many times faster than the peer Landsight is, from the seconds of each."""
     judge(title, theirs / ours, "x", f"{ours:.2f} s against {theirs:.2f} s", at_least)

@@ -38,6 +38,7 @@ def real_scene(folder: Path, out: Path) -> tuple[Path, dict, dict]:
 
 
 def synthetic_scene(out: Path) -> tuple[Path, dict, dict]:
+    """Draws a scene, and gives what `real_scene` gives."""
     print("No real data found (give DATA=), so the scene is SYNTHETIC. Its scores say nothing about real imagery.")
     bands, labels = forest(900, 1400)
     with gdal.ExceptionMgr(), osr.ExceptionMgr():
@@ -58,6 +59,7 @@ def synthetic_scene(out: Path) -> tuple[Path, dict, dict]:
 
 
 def save_project(image: Path, out: Path) -> Path:
+    """Saves a QGIS project with the image, both maps and where each disagrees with the reference."""
     project = QgsProject.instance()
     photo = QgsRasterLayer(str(image), "Image")
     photo.setRenderer(QgsMultiBandColorRenderer(photo.dataProvider(), 3, 2, 1))

@@ -13,7 +13,7 @@ from landsight.plugin import register
 
 
 def start_qgis() -> QgsApplication:
-    """With the native algorithms and Landsight, in English. Keep the result alive."""
+    """Starts QGIS with the native algorithms and Landsight, in English. Keep the result alive."""
     application = QgsApplication([], False)
     application.initQgis()
     application.native = QgsNativeAlgorithms()
@@ -25,14 +25,17 @@ def start_qgis() -> QgsApplication:
 
 
 def command(name: str, **parameters: object) -> list[str]:
-    """For `qgis_process`. A name without a provider is Landsight's."""
-    pairs = (
-        f"{key}={item}" for key, value in parameters.items() for item in (value if isinstance(value, list) else [value])
-    )
-    return ["qgis_process", "--json", "run", name if ":" in name else f"landsight:{name}", "--", *pairs]
+    """The `qgis_process` command that runs an algorithm. A name without a provider is Landsight's."""
+    pairs = []
+    for key, value in parameters.items():
+        items = value if isinstance(value, list) else [value]
+        pairs += [f"{key}={item}" for item in items]
+    algorithm = name if ":" in name else f"landsight:{name}"
+    return ["qgis_process", "--json", "run", algorithm, "--", *pairs]
 
 
 def run_command(name: str, **parameters: object) -> dict:
+    """Runs an algorithm in `qgis_process`, and gives its results."""
     done = subprocess.run(command(name, **parameters), capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"{name} failed:\n{done.stderr}{done.stdout}")

@@ -14,6 +14,7 @@ from distributed import Client
 
 @contextmanager
 def local_cluster() -> Iterator[Client]:
+    """Starts a scheduler and its workers, gives a client of them, and ends them afterwards."""
     with tempfile.TemporaryDirectory() as folder:
         contact = f"{folder}/scheduler.json"
         common = [

@@ -19,12 +19,15 @@ def _default(parameter: QgsProcessingParameterDefinition) -> str:
 
 
 def _section(algorithm: QgsProcessingAlgorithm) -> list[str]:
+    """The lines about one algorithm: its summary, its parameters and its results."""
     summary = algorithm.helpContent()["ALG_DESC"] if hasattr(algorithm, "helpContent") else algorithm.shortHelpString()
     lines = [f"## {algorithm.name()}", "", f"**{algorithm.displayName()}** (`{algorithm.id()}`)", ""]
     lines += [html.unescape(summary).replace("\n", "\n\n"), "", "| Parameter | Default | Meaning |", "|---|---|---|"]
     parameters = {parameter.name(): parameter for parameter in algorithm.parameterDefinitions()}
     for name, parameter in parameters.items():
-        title = parameter.description() + " (output)" * parameter.isDestination()
+        title = parameter.description()
+        if parameter.isDestination():
+            title += " (output)"
         choices = f" One of: {', '.join(parameter.options())}." if parameter.type() == "enum" else ""
         lines.append(f"| `{name}` | {_default(parameter)} | {title}. {parameter.help()}{choices} |")
     destinations = {parameter.name() for parameter in algorithm.destinationParameterDefinitions()}
@@ -35,6 +38,7 @@ def _section(algorithm: QgsProcessingAlgorithm) -> list[str]:
 
 
 def reference() -> str:
+    """The whole page in Markdown: the algorithms by name, and then the workflows."""
     provider = QgsApplication.processingRegistry().providerById("landsight")
     algorithms = sorted(
         provider.algorithms(), key=lambda algorithm: (algorithm.groupId() == "workflows", algorithm.name())

@@ -23,14 +23,16 @@ CONTENTS = (
 
 
 def make_zip(folder: Path) -> Path:
+    """Writes landsight-VERSION.zip in the folder, and gives its path."""
     metadata = configparser.ConfigParser(interpolation=None)
     metadata.read(ROOT / "metadata.txt", encoding="utf-8")
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"landsight-{metadata['general']['version']}.zip"
+    files = []
+    for pattern in CONTENTS:
+        files += [file for file in ROOT.glob(pattern) if not file.name.startswith(".")]
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in sorted(
-            file for pattern in CONTENTS for file in ROOT.glob(pattern) if not file.name.startswith(".")
-        ):
+        for file in sorted(files):
             archive.write(file, Path("landsight", file.relative_to(ROOT)))
     return path
 

@@ -33,6 +33,7 @@ class Builder:
         self._order: list[str] = []
 
     def take(self, definition: QgsProcessingParameterDefinition, help_text: str) -> None:
+        """Adds an input to the workflow."""
         component = QgsProcessingModelParameter(definition.name())
         component.setPosition(QPointF(130, 60 + 80 * len(self.model.parameterComponents())))
         self.model.addModelParameter(definition, component)
@@ -40,7 +41,7 @@ class Builder:
         self._help[definition.name()] = help_text
 
     def borrow(self, algorithm: str, *names: str, help_text: str = "") -> dict[str, Source]:
-        """Inputs that are just an algorithm's own."""
+        """Adds copies of an algorithm's own inputs, ready to pass to a step. `help_text` makes them required."""
         for name in names:
             definition = QgsApplication.processingRegistry().algorithmById(algorithm).parameterDefinition(name).clone()
             if help_text:
@@ -71,6 +72,7 @@ class Builder:
         return result(name, "OUTPUT")
 
     def save(self, name: str) -> None:
+        """Checks the workflow, and writes it as models/NAME.model3."""
         self.model.setParameterOrder(self._order)
         self.model.updateDestinationParameters()
         self.model.setHelpContent(self._help)
