@@ -18,62 +18,97 @@ from pathlib import Path
 import numpy as np
 from plain_loop import TILE, plain_loop
 
+# The package is loaded by its path, because its folder may have any name.
 spec = importlib.util.spec_from_file_location("landsight", Path(__file__).resolve().parent.parent / "__init__.py")
 sys.modules["landsight"] = importlib.util.module_from_spec(spec)
 
 from landsight.core.inference.description import Description  # noqa: E402
+from landsight.core.inference.messages import Configure, Configured, Label, Open, Opened, Optimise  # noqa: E402
 from landsight.core.inference.sessions import open_session  # noqa: E402
-from landsight.core.inference.tiling import cuts, default_tile  # noqa: E402
+from landsight.core.inference.signature import InputScaling  # noqa: E402
+from landsight.core.inference.tiling import Cut, cuts, default_tile  # noqa: E402
 from landsight.core.legend import VEGETATION  # noqa: E402
 from landsight.core.runtime.resume import file_hash  # noqa: E402
 from landsight.core.runtime.service import LANES, Service  # noqa: E402
-from landsight.core.training.recipe import ARCHITECTURES  # noqa: E402
+from landsight.core.training.recipe import with_architecture  # noqa: E402
+
+BANDS = ("blue", "green", "red", "nir")
+FIELD_SIDE = 400  # of the squares of one colour in the test image
+SAMPLES, SAMPLE_SIDE = 16, 192  # the chips that the worker calibrates and checks on
+STRIDE = 16
 
 
-def image_of(size: int) -> np.ndarray:
-    """Patches of four-band colour with some grain."""
+def synthetic_image(size: int) -> np.ndarray:
+    """Squares of colour with some grain, as bytes of shape (size, size, bands)."""
     rng = np.random.default_rng(0)
-    patches = rng.integers(40, 200, (size // 400 + 1, size // 400 + 1, 4), np.uint8).repeat(400, 0).repeat(400, 1)
-    return patches[:size, :size] + rng.integers(0, 30, (size, size, 4), np.uint8)
+    fields = size // FIELD_SIDE + 1
+    colours = rng.integers(40, 200, (fields, fields, len(BANDS)), np.uint8)
+    plain = colours.repeat(FIELD_SIDE, 0).repeat(FIELD_SIDE, 1)[:size, :size]
+    return plain + rng.integers(0, 30, plain.shape, np.uint8)
 
 
 def make_resnet50(path: Path, image: np.ndarray, steps: int) -> None:
+    """Writes a briefly trained model that describes itself as one of Landsight's."""
     from paper_network import write_trained
 
-    shape = ARCHITECTURES["resnet50"]
-    kind = {"architecture": "resnet50", "halo": shape.halo, "stride": shape.stride}
-    description = Description(("blue", "green", "red", "nir"), 0.6, VEGETATION, **kind)
+    description = with_architecture(Description(bands=BANDS, pixel_size=0.6, classes=VEGETATION), "resnet50")
     write_trained(path, image, steps, description.to_metadata())
 
 
-def through_worker(
-    model: Path, image: np.ndarray, device: str, fast: bool, copy: Path | None = None
-) -> tuple[np.ndarray, float]:
-    """The labels and the seconds that they took, after one tile to warm up. With `copy`, only optimises the model."""
-    samples = [
-        image[start : start + 192, start : start + 192] for start in np.linspace(0, len(image) - 192, 16).astype(int)
-    ]
+def samples_of(image: np.ndarray) -> list[np.ndarray]:
+    """Chips along the image's diagonal."""
+    starts = np.linspace(0, len(image) - SAMPLE_SIDE, SAMPLES).astype(int)
+    return [image[start : start + SAMPLE_SIDE, start : start + SAMPLE_SIDE] for start in starts]
+
+
+def load_model(worker: Service, model: Path, image: np.ndarray, device: str, fast: bool) -> tuple[Opened, Configured]:
+    """Has the worker open a model and make it ready for the image."""
+    opened = worker.call(Open(model=model, device=device, threads=os.cpu_count()))
+    scaling = InputScaling("uint8", [1 / 255] * len(BANDS), [0] * len(BANDS))
+    configured = worker.call(Configure(samples=samples_of(image), scaling=scaling, fast=fast, digest=file_hash(model)))
+    return opened, configured
+
+
+def optimise(model: Path, image: np.ndarray, device: str, target: Path) -> None:
+    """Writes a copy of the model with its fast variants, and prints the report on them."""
+    with Service("inference.worker", "ONNX Runtime") as worker:
+        opened, _ = load_model(worker, model, image, device, fast=False)
+        print(worker.call(Optimise(samples=samples_of(image), target=target, metadata=opened.metadata)).variants)
+
+
+def time_worker(model: Path, image: np.ndarray, device: str, fast: bool) -> tuple[np.ndarray, float]:
+    """Labels the image through the worker. Returns the labels and the seconds taken, after one tile to warm up."""
     with Service("inference.worker", "ONNX Runtime") as worker, ThreadPoolExecutor(LANES + 1) as threads:
-        opened, _ = worker.call("open", model=str(model), device=device, threads=os.cpu_count())
-        feed = {"dtype": "uint8", "gain": [1 / 255] * 4, "bias": [0] * 4}
-        ready, _ = worker.call("configure", samples, feed=feed, fast=fast, digest=file_hash(model))
-        if copy:
-            print(worker.call("optimise", samples, target=str(copy), metadata=opened["metadata"])[0]["variants"])
-            return image, 0
-        if ready["why_exact"]:
-            print(f"Running float32, because {ready['why_exact']}.")
-        labels, halo = np.empty(image.shape[:2], np.uint8), ready["halo"]
-        side = cuts(len(image), default_tile(device, halo, bool(ready["checked"])) + 2 * halo, halo, 16)
+        _, configured = load_model(worker, model, image, device, fast)
+        if configured.why_exact:
+            print(f"Running float32, because {configured.why_exact}.")
+        halo = configured.halo
+        tile = default_tile(device, halo, bool(configured.agreement)) + 2 * halo
+        side_cuts = cuts(len(image), tile, halo, STRIDE)
+        tiles = list(product(side_cuts, side_cuts))
+        labels = np.empty(image.shape[:2], np.uint8)
 
-        def label(place: tuple) -> None:
+        def label(place: tuple[Cut, Cut]) -> None:
             rows, columns = place
-            [found] = worker.call("label", [image[rows.seen, columns.seen]], confidence=False)[1]
-            labels[rows.kept, columns.kept] = found[rows.crop, columns.crop] + 1
+            [channels] = worker.call(Label(pixels=image[rows.seen, columns.seen])).layers
+            labels[rows.kept, columns.kept] = channels[rows.crop, columns.crop] + 1
 
-        label((side[0], side[0]))
+        label(tiles[0])
         start = time.perf_counter()
-        list(threads.map(label, product(side, side)))
+        list(threads.map(label, tiles))
         return labels, time.perf_counter() - start
+
+
+def time_plain_loop(model: Path, image: np.ndarray, device: str) -> float:
+    """The seconds that the plain tile loop takes over the image."""
+
+    def read_tile(top: int, left: int) -> np.ndarray:
+        return image[top : top + TILE, left : left + TILE].transpose(2, 0, 1)
+
+    session = open_session(model, device, os.cpu_count() + 1)
+    start = time.perf_counter()
+    plain_loop(session, read_tile, *image.shape[:2])
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -83,18 +118,19 @@ def main() -> None:
     parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
     parser.add_argument("--steps", type=int, default=400, help="of training, without a model")
     args = parser.parse_args()
-    image, megapixels = image_of(args.size), args.size**2 / 1e6
+    image = synthetic_image(args.size)
     with tempfile.TemporaryDirectory() as folder:
-        model, optimised = args.model or Path(folder, "resnet50.onnx"), Path(folder, "optimised.onnx")
-        if not args.model:
+        model = args.model
+        if model is None:
+            model = Path(folder, "resnet50.onnx")
             make_resnet50(model, image, args.steps)
-        through_worker(model, image, args.device, False, optimised)
-        (fast, seconds), (exact, _) = (through_worker(optimised, image, args.device, fast) for fast in (True, False))
-        session, start = open_session(model, args.device, os.cpu_count() + 1), time.perf_counter()
-    plain_loop(
-        session, lambda top, left: image[top : top + TILE, left : left + TILE].transpose(2, 0, 1), args.size, args.size
-    )
-    print(f"plain loop: {megapixels / (time.perf_counter() - start):.1f} Mpx/s")
+        optimised = Path(folder, "optimised.onnx")
+        optimise(model, image, args.device, optimised)
+        fast, seconds = time_worker(optimised, image, args.device, fast=True)
+        exact, _ = time_worker(optimised, image, args.device, fast=False)
+        plain_seconds = time_plain_loop(model, image, args.device)
+    megapixels = args.size**2 / 1e6
+    print(f"plain loop: {megapixels / plain_seconds:.1f} Mpx/s")
     print(
         f"worker: {megapixels / seconds:.1f} Mpx/s (target on an H100: 250); agrees with float32 on "
         f"{np.mean(fast == exact):.2%} (target: 99.5 %)"

@@ -30,7 +30,7 @@ class Session(real.InferenceSession):
             print("EP Error libcudnn.so.9: cannot open shared object file")
         super().__init__(path, options, ["CPUExecutionProvider"])
     def get_providers(self):
-        return ["CUDAExecutionProvider"] * self.on_cuda + ["CPUExecutionProvider"]
+        return real.get_available_providers() if self.on_cuda else ["CPUExecutionProvider"]
 real.InferenceSession = Session
 """
 
@@ -92,6 +92,7 @@ def test_an_algorithm_without_shapely_points_to_the_check(monkeypatch):
 
 
 def wheel(name, version, source, requires=""):
+    """Writes a wheel of one module into the folder that pip is told to install from."""
     Path("wheels").mkdir(exist_ok=True)
     with zipfile.ZipFile(f"wheels/{name}-{version}-py3-none-any.whl", "w") as archive:
         archive.writestr(f"{name}/__init__.py", f"__version__ = '{version}'\n{source}")

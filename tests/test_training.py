@@ -1,3 +1,5 @@
+"""Training: whole runs through the algorithm, and the sampler, the loss and the optimisers on their own."""
+
 import json
 import zlib
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 from qgis.core import QgsProcessingException
 from support import BGRN, LEFT, TOP, Log, cells, forest_scene, opened, pixels, raster, refused, run, text_file, vector
 
-from landsight.core.training.patches import Patch, split_into_blocks
+from landsight.core.training.patches import Patch, Split, pixels_per_class, split_into_blocks
 from landsight.core.training.recipe import UNLABELLED, Recipe
 
 torch = pytest.importorskip("torch", reason="training needs PyTorch and timm")
@@ -129,8 +131,8 @@ def test_resnet50_trains_exports_and_segments_like_pytorch():
         )
     session = onnxruntime.InferenceSession("m.onnx", providers=["CPUExecutionProvider"])
     assert np.allclose(session.run(None, {"pixels": odd})[0][0], expected, atol=1e-4)
-    run("segment", INPUT=image, MODEL="m.onnx", CONFIDENCE="odds.tif", OUTPUT="map.tif")
-    assert np.allclose(pixels("odds.tif"), whole.max(0), atol=1e-4)
+    run("segment", INPUT=image, MODEL="m.onnx", CONFIDENCE="confidence.tif", OUTPUT="map.tif")
+    assert np.allclose(pixels("confidence.tif"), whole.max(0), atol=1e-4)
 
 
 def test_validation_blocks_never_reach_a_chip_even_from_another_image():
@@ -142,17 +144,17 @@ def test_validation_blocks_never_reach_a_chip_even_from_another_image():
     places = np.dstack([rows, columns]).astype(np.uint8)
     patches = [Patch(places, labels, (0, 0)), Patch(places[50:, 70:], labels[50:, 70:], (50, 70))]
     split = split_into_blocks(patches, 3, seed=0)
-    held = {piece.block for piece in split.validation}
-    assert sum(p.counts for p in split.validation) / sum(
-        p.counts for p in split.validation + split.training
-    ) == pytest.approx(0.1, abs=0.04)
+    held = {part.block for part in split.validation}
+    held_shares = pixels_per_class(split.validation) / pixels_per_class(split.validation + split.training)
+    assert held_shares == pytest.approx(0.1, abs=0.04)
     sampler = ChipSampler(patches, split, Recipe(augmentation="channels", batch=8), [])
     for step in range(10):
         chips, targets = sampler.batch(step)
         seen = (chips.permute(0, 2, 3, 1)[targets != UNLABELLED] * 255).round().long() * 2 // split.side
         assert held.isdisjoint(map(tuple, seen.unique(dim=0).tolist()))
-    recipe = Recipe(augmentation="channels", batch=40, learns_validation_blocks=True)
-    assert (ChipSampler(patches, split, recipe, []).batch(0)[1] != UNLABELLED).all()
+    nothing_held_out = Split(split.training + split.validation, [], split.side)
+    recipe = Recipe(augmentation="channels", batch=40)
+    assert (ChipSampler(patches, nothing_held_out, recipe, []).batch(0)[1] != UNLABELLED).all()
 
 
 @pytest.mark.parametrize(("share", "expected"), [(0.0, 1 / 8), (0.5, 9 / 16), (1.0, 1.0)])
@@ -160,8 +162,9 @@ def test_a_share_of_chips_stays_north_up(share, expected):
     from landsight.core.training.chips import ChipSampler
 
     patches = [Patch(np.indices((200, 200), np.uint8).transpose(1, 2, 0), forest_scene((200, 200))[1] - 1, (0, 0))]
-    recipe = Recipe(chip=16, batch=400, upright_share=share)
-    chips, _ = ChipSampler(patches, split_into_blocks(patches, 3, 0), recipe, []).batch(0)
+    sampler = ChipSampler(patches, split_into_blocks(patches, 3, 0), Recipe(chip=16, batch=400), [])
+    sampler.upright_share = share
+    chips, _ = sampler.batch(0)
     upright = (chips[:, 0, -1, 0] > chips[:, 0, 0, 0]) & (chips[:, 1, 0, -1] > chips[:, 1, 0, 0])
     assert upright.float().mean() == pytest.approx(expected, abs=0.06)
 
@@ -227,16 +230,16 @@ def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(architec
     from landsight.core.training.networks import DeepLab
 
     bands, labels = forest_scene((96, 96))
-    patches, recipe = (
-        [Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0))],
-        Recipe(steps=3, chip=48, batch=2, steady_backbone=steady),
-    )
-    split, network = split_into_blocks(patches, 3, 0), DeepLab(architecture, 4, 3, detail=True, pretrained=False)
+    patches = [Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0))]
+    recipe = Recipe(steps=3, chip=48, batch=2, steady_backbone=steady)
+    split = split_into_blocks(patches, 3, 0)
+    network = DeepLab(architecture, 4, 3, detail=True, pretrained=False)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bfloat16)
     computed = set()
     network.classifier.register_forward_hook(lambda layer, _, logits: computed.add((layer.training, logits.dtype)))
     before = {name: tensor.clone() for name, tensor in network.state_dict().items()}
-    Trainer(network, patches, split, ChipSampler(patches, split, recipe, []), recipe, "cpu").run(Path("state"), id)
+    trainer = Trainer(network, patches, split, ChipSampler(patches, split, recipe, []), recipe, "cpu")
+    trainer.run(Path("state"), on_step=lambda history: None)
     same = {name for name, tensor in network.state_dict().items() if torch.equal(tensor, before[name])}
     assert computed == {(True, torch.bfloat16 if bfloat16 else torch.float32), (False, torch.float32)}
     assert same.isdisjoint(dict(network.named_parameters()))

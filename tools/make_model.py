@@ -17,21 +17,11 @@ from landsight.core.progress import Progress
 from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 from landsight.core.training.dataset import Sources
-from landsight.core.training.job import Choices, train
 from landsight.core.training.recipe import Recipe, standard_recipe
 
 RECIPES = {
-    "medium": Recipe(
-        "medium",
-        steps=16_000,
-        chip=96,
-        batch=18,
-        learning_rate=0.0015,
-        colour_shifts=(1.0, 0.1, 0.0),
-        upright_share=0.5,
-        learns_validation_blocks=True,
-    ),
-    "resnet50": replace(standard_recipe("resnet50"), steps=8000),
+    "medium": Recipe("medium", steps=16_000, chip=96, batch=18, learning_rate=0.0015, augmentation="strong"),
+    "resnet50": replace(standard_recipe("resnet50"), steps=8000, augmentation="strong", steady_backbone=True),
 }
 
 
@@ -63,16 +53,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         found = list(zones(args.forest, args.protocol, Path(scratch)))
         if not args.score_only:
-            from landsight.core.training.export import shrink_weights  # Scoring needs no PyTorch.
+            from forest_training import train_forest_model  # Scoring needs no PyTorch.
 
             data = sources(args.forest, [zone for zone in found if zone.training])
-            choices = Choices(
-                args.architecture, steps=args.steps, augmentation="strong", recipe=RECIPES[args.architecture]
-            )
+            recipe = RECIPES[args.architecture]
+            recipe = replace(recipe, steps=args.steps or recipe.steps)
             with Outputs() as outputs:
-                draft = outputs.draft(args.model)
-                train(data, choices, draft, Progress(say, say))
-                shrink_weights(draft)  # All of the shipped model's files must fit in 15 MB.
+                train_forest_model(data, recipe, outputs.draft(args.model), Path(scratch), Progress(say, say))
         pairs = [(zone.image, zone.test) for zone in found if zone.test]
         matrix, precisions = pooled_matrix(args.model.resolve(), pairs, Path(scratch))
     scores = score(matrix)

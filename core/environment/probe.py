@@ -4,46 +4,108 @@ from __future__ import annotations
 
 import importlib
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
 from typing import IO
 
 import numpy as np
 
+from ..errors import Cancelled, LandsightError
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
-from ..runtime.service import Reply, serve
-from ..runtime.subprocesses import Message
+from ..runtime.messages import ReplyT, Request
+from ..runtime.service import Handler, Service, serve
+
+_TEST_IMAGE_SHAPE = (512, 512, 4)
+
+
+@dataclass(frozen=True)
+class PackageInfo:
+    """What importing a package showed."""
+
+    version: str  # empty if it is not installed
+    devices: str = ""  # what it can compute on, for ONNX Runtime and PyTorch
+
+
+@dataclass(frozen=True)
+class TryPackage(Request[PackageInfo]):
+    """Asks the child to import a package."""
+
+    package: str
+
+
+@dataclass(frozen=True)
+class InferenceInfo:
+    """What running the shipped model showed."""
+
+    device: str
+    fallback: str  # why the GPU was not used, if there is a reason to give
+    megapixels_per_second: float
+
+
+@dataclass(frozen=True)
+class TryInference(Request[InferenceInfo]):
+    """Asks the child to run the shipped model on the best device."""
+
+    threads: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Stands in for the reply when the child raised an error or crashed."""
+
+    problem: str
+
+
+def probe(request: Request[ReplyT], folders: Sequence[Path] | None, progress: Progress) -> ReplyT | Failure:
+    """The parent's side: runs one request in a fresh process, which looks for packages in `folders` first."""
+    with Service("environment.probe", "test", folders) as service:
+        try:
+            return service.call(request, progress)
+        except Cancelled:
+            raise
+        except LandsightError as error:
+            return Failure(str(error))
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
-    serve(requests, replies, {"package": _package, "inference": _inference})
+    """The child's entry point."""
+    serve(requests, replies, Handler(TryPackage, _try_package), Handler(TryInference, _try_inference))
 
 
-def _package(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
+def _try_package(request: TryPackage, progress: Progress) -> PackageInfo:
     try:
-        module = importlib.import_module(given["package"])
+        module = importlib.import_module(request.package)
     except ModuleNotFoundError as error:
-        if error.name == given["package"]:
-            return {"version": ""}, []
-        raise
-    detail = ""
-    if given["package"] == "onnxruntime":
-        detail = ", ".join(module.get_available_providers())
-    if given["package"] == "torch":
-        detail = f"CUDA: {module.cuda.get_device_name()}" if module.cuda.is_available() else "CPU"
-    return {"version": str(module.__version__), "detail": detail}, []
+        if error.name == request.package:
+            return PackageInfo(version="")
+        raise  # The package is there, but something that it needs is not.
+    devices = _devices(request.package, module)
+    return PackageInfo(version=str(module.__version__), devices=devices)
 
 
-def _inference(given: Message, _: list[np.ndarray], progress: Progress) -> Reply:
+def _devices(package: str, module: ModuleType) -> str:
+    if package == "onnxruntime":
+        return ", ".join(module.get_available_providers())
+    if package == "torch":
+        return f"CUDA: {module.cuda.get_device_name()}" if module.cuda.is_available() else "CPU"
+    return ""
+
+
+def _try_inference(request: TryInference, progress: Progress) -> InferenceInfo:
     from ..inference.network import Network
     from ..inference.signature import InputScaling
 
-    network = Network(SHIPPED_MODEL, "auto", given["threads"])
-    pixels = np.random.default_rng(0).integers(0, 256, (512, 512, 4), np.uint8)
-    network.configure(InputScaling("uint8", [1 / 255] * 4, [0.0] * 4), [pixels])
-    network.label(pixels)
+    network = Network(SHIPPED_MODEL, "auto", request.threads)
+    pixels = np.random.default_rng(0).integers(0, 256, _TEST_IMAGE_SHAPE, np.uint8)
+    bands = pixels.shape[2]
+    network.configure(InputScaling("uint8", [1 / 255] * bands, [0.0] * bands), [pixels])
+    network.label(pixels)  # The first run at a size is slow, so it is not timed.
     start = time.perf_counter()
-    scores = network.scores([pixels])[0]
-    rate = scores[0].size / 1e6 / (time.perf_counter() - start)
-    if not np.allclose(scores.sum(0), 1, atol=0.01):
+    probabilities = network.scores([pixels])[0]
+    rate = probabilities[0].size / 1e6 / (time.perf_counter() - start)
+    if not np.allclose(probabilities.sum(0), 1, atol=0.01):
         raise ValueError("the class probabilities do not add up to 1")
-    return {"device": network.device, "fallback": network.fallback, "rate": rate}, []
+    return InferenceInfo(device=network.device, fallback=network.fallback, megapixels_per_second=rate)

@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Generic, overload
+from typing import IO, Any, Generic
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from .subprocesses import Child, Message, read_message, write_message
 LANES = 2
 # How long a caller waits for its reply before it passes on events and looks for a cancel.
 _POLL_SECONDS = 0.1
-Reply = tuple[Message, list[np.ndarray]]  # UNTYPED
 
 
 @dataclass(frozen=True)
@@ -66,23 +65,7 @@ class Service:
         self._child.stop()
         self._reader.join()
 
-    # UNTYPED{
-    @overload
-    def call(self, request: Request[ReplyT], progress: Progress = SILENT, /) -> ReplyT: ...
-
-    @overload
-    def call(
-        self, name: str, arrays: Sequence[np.ndarray] = (), progress: Progress = SILENT, /, **given: Any
-    ) -> Reply: ...
-
-    def call(self, request: Any, *rest: Any, **given: Any) -> Any:
-        if not isinstance(request, str):
-            return self._call(request, *rest)
-        old: Any = (request, given, list(rest[0]) if rest else [])
-        return self._call(old, *rest[1:])
-
-    # }UNTYPED
-    def _call(self, request: Request[ReplyT], progress: Progress = SILENT) -> ReplyT:
+    def call(self, request: Request[ReplyT], progress: Progress = SILENT) -> ReplyT:
         """Sends a request and waits for its reply. Several threads may call at once.
 
         What the child reports meanwhile reaches `progress` in the caller's thread. An error in the child is raised
@@ -135,14 +118,8 @@ class Handler(Generic[ReplyT]):
     answer: Callable[[Any, Progress], ReplyT]
 
 
-def serve(requests: IO[bytes], replies: IO[bytes], *handlers: Any) -> None:
+def serve(requests: IO[bytes], replies: IO[bytes], *handlers: Handler) -> None:
     """The child's side: answers requests. It ends as soon as the parent does, even in the middle of a request."""
-    # UNTYPED{
-    if isinstance(handlers[0], dict):
-        named = handlers[0]
-        old: Any = tuple
-        handlers = (Handler(old, lambda sent, progress: named[sent[0]](sent[1], sent[2], progress)),)
-    # }UNTYPED
     answers = {handler.request_type: handler.answer for handler in handlers}
     sending = threading.Lock()
 

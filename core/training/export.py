@@ -18,58 +18,67 @@ from ..runtime.resume import file_hash
 from .networks import DeepLab
 
 OPSET = 17
+_FREE_AXES = {0: "batch", 2: "height", 3: "width"}
 
 
 def export(network: DeepLab, description: Description, path: Path) -> None:
+    """Writes an ONNX model that gives class probabilities, with its weights beside it. Moves the network to the CPU."""
     network = network.to("cpu", memory_format=torch.contiguous_format).eval()
-    graph, free = io.BytesIO(), {0: "batch", 2: "height", 3: "width"}
+    example = torch.zeros(1, len(description.bands), 64, 64)
+    graph = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter: the newer one needs onnxscript, and takes far longer.
         torch.onnx.export(
             nn.Sequential(network, nn.Softmax(1)).eval(),
-            (torch.zeros(1, len(description.bands), 64, 64),),
+            (example,),
             graph,
             input_names=["pixels"],
             output_names=["probabilities"],
-            dynamic_axes={"pixels": free, "probabilities": free},
+            dynamic_axes={"pixels": _FREE_AXES, "probabilities": _FREE_AXES},
             opset_version=OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(graph.getvalue())
-    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(description.classes)
+    class_axis = model.graph.output[0].type.tensor_type.shape.dim[1]
+    class_axis.dim_value = len(description.classes)
     onnx.helper.set_model_props(model, description.to_metadata())
     onnx.save(model, path)
-    _save_weights(network.state_dict(), path)
+    save_weights(network.state_dict(), path)
 
 
-def shrink_weights(path: Path) -> None:
-    """Stores the large kernels beside a model as 8-bit floats. The first steps of fine-tuning move them further."""
-    weights = load_file(path.with_suffix(".safetensors"))
-    _save_weights(
-        {name: w.to(torch.float8_e4m3fn) if w.numel() > 15_000 else w.clone() for name, w in weights.items()}, path
-    )
-
-
-def _save_weights(weights: dict[str, torch.Tensor], path: Path) -> None:
-    save_file(weights, path.with_suffix(".safetensors"), {"source": file_hash(path)})
+def save_weights(weights: dict[str, torch.Tensor], model: Path) -> None:
+    """Writes weights beside an ONNX model, marked with its hash so that they cannot be taken for another's."""
+    path = model.with_suffix(".safetensors")
+    save_file(weights, path, metadata={"source": file_hash(model)})
     # safetensors leaves its files readable by their owner alone.
-    path.with_suffix(".safetensors").chmod(path.stat().st_mode)
+    path.chmod(model.stat().st_mode)
 
 
 def load_weights(network: DeepLab, description: Description, start: Path, earlier: Description) -> None:
-    """A class keeps its output weights if it has the same value and name as before; others start afresh."""
+    """Copies the weights of the model `start`, which `earlier` describes, into a network for fine-tuning.
+
+    A class keeps its output weights if it has the same value and name as before. Other classes start afresh.
+    """
     path = start.with_suffix(".safetensors")
     with safe_open(path, "pt") as file:
-        if (file.metadata() or {}).get("source") != file_hash(start):
-            raise LandsightError(f"{path.name} belongs to another model than {start.name}. Keep each with its own.")
-    weights, state = load_file(path), network.state_dict()
-    before = {(entry.value, entry.name): row for row, entry in enumerate(earlier.classes.values())}
-    for name, tensor in weights.items():
+        metadata = file.metadata() or {}
+    if metadata.get("source") != file_hash(start):
+        raise LandsightError(f"{path.name} belongs to another model than {start.name}. Keep each with its own.")
+    state = network.state_dict()
+    kept_channels = _kept_channels(description, earlier)
+    for name, tensor in load_file(path).items():
+        if name in ("mean", "deviation") and description.stretch != earlier.stretch:
+            continue  # Imagery on another scale needs its own normalisation.
         if "classifier." in name:
-            for row, entry in enumerate(description.classes.values()):
-                if (entry.value, entry.name) in before:
-                    state[name][row] = tensor[before[entry.value, entry.name]]
-        # Imagery on another scale needs its own normalisation.
-        elif name not in ("mean", "deviation") or description.stretch == earlier.stretch:
+            for channel, earlier_channel in kept_channels.items():
+                state[name][channel] = tensor[earlier_channel]
+        else:
             state[name].copy_(tensor)
+
+
+def _kept_channels(description: Description, earlier: Description) -> dict[int, int]:
+    """For each class that both models have: its output channel now, and its channel in the earlier model."""
+    before = {(entry.value, entry.name): channel for channel, entry in enumerate(earlier.classes.values())}
+    now = [(entry.value, entry.name) for entry in description.classes.values()]
+    return {channel: before[key] for channel, key in enumerate(now) if key in before}

@@ -6,11 +6,8 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from ..errors import LandsightError
 from ..inference.description import Description, read_description
@@ -21,96 +18,101 @@ from ..runtime.paths import package_folders
 from ..runtime.resume import file_hash, work_folder
 from ..runtime.service import Service
 from .dataset import Sources, write_patches
+from .messages import Prepare, StartingModel, Train, TrainingResult
+from .patches import DATA_FILE, INDEX_FILE
 from .recipe import Recipe, choi_recipe, standard_recipe
+
+# The share of the progress bar that cutting the patches fills.
+_PATCHES_SHARE = 0.03
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The user's settings; None leaves one to the recipe."""
+    """The user's settings. None leaves a setting to the recipe."""
 
     architecture: str | None = None
-    start: Path | None = None
-    as_published: bool = False
+    start: Path | None = None  # a model to fine-tune
+    as_published: bool = False  # whether to use the recipe of Choi et al. 2019
     steps: int | None = None
     batch: int | None = None
     augmentation: str | None = None
     pretrained: bool = True
     seed: int = 0
     device: str = "auto"
-    recipe: Recipe | None = None  # in place of the standard one
 
 
 @dataclass(frozen=True)
-class Trained:
+class Trained(TrainingResult):
+    """The figures of a finished run, with all else that its report shows."""
+
     description: Description
     recipe: Recipe
     device: str
-    mean_iou: float
-    best_step: int
-    curve: np.ndarray  # rows of step, loss, validation mean IoU
-    counts: np.ndarray  # on the validation blocks: rows predicted, columns labelled
-    pixels: np.ndarray  # labelled pixels per class, in training and in validation
-    block: int
-    pictures: list[np.ndarray]  # image, labels and prediction in turn
-    variants: dict[str, Any]
-    notes: list[str]
+    notes: list[str]  # on how the images and the labels were read
 
 
 def train(sources: Sources, choices: Choices, output: Path, progress: Progress = SILENT, run_name: str = "") -> Trained:
-    start = choices.start
-    if start and not (start.is_file() and start.with_suffix(".safetensors").is_file()):
-        raise LandsightError(
-            f"START_FROM needs {start} and, beside it, {start.with_suffix('.safetensors').name}, which train writes "
-            "with every model. Models from other tools can be run, but not fine-tuned."
-        )
+    """Trains a model and writes it to `output`, with its weights and its fast variants beside it.
+
+    An interrupted run resumes when it is started again with the same `run_name`, data and choices.
+    """
+    if choices.start:
+        _require_weights(choices.start)
     folders = package_folders(("training", "runtime", "base"))
     with (
-        _scratch_folder(run_name) as scratch,
+        _scratch_folder(run_name) as patch_folder,
         Service("training.worker", "training", folders) as service,
     ):
-        ready, _ = service.call("prepare", (), progress, device=choices.device, start=start and str(start))
-        earlier = read_description(ready["start"], start.name) if start else None
+        prepared = service.call(Prepare(device=choices.device, start=choices.start), progress)
+        start = None
+        if choices.start:
+            start = StartingModel(choices.start, read_description(prepared.start_metadata, choices.start.name))
+        earlier = start.description if start else None
         recipe = _recipe(choices, earlier)
-        description, notes = write_patches(sources, earlier, scratch, progress.part(0, 0.03))
-        identity = [file_hash(scratch / name) for name in ("patches.bin", "patches.json")]
-        folder = work_folder(run_name, identity, description, recipe, start and file_hash(start))
-        progress.info(f"Training the {recipe.architecture} network on the {ready['device']} for {recipe.steps} steps.")
-        facts, pictures = service.call(
-            "train",
-            (),
-            progress.part(0.03, 1),
-            recipe=asdict(recipe),
-            description=description.to_metadata(),
-            patches=str(scratch),
-            checkpoint=str(folder / "checkpoint.safetensors"),
-            output=str(output),
-            start=start and str(start),
-            earlier=ready["start"],
-            device=ready["device"],
+        description, notes = write_patches(sources, earlier, patch_folder, progress.part(0, _PATCHES_SHARE))
+
+        # The folder is named after all that shapes the run, so that only the same run finds the checkpoint.
+        patch_hashes = [file_hash(patch_folder / name) for name in (DATA_FILE, INDEX_FILE)]
+        start_hash = file_hash(start.path) if start else None
+        checkpoint_folder = work_folder(run_name, patch_hashes, description, recipe, start_hash)
+        progress.info(f"Training the {recipe.architecture} network on the {prepared.device} for {recipe.steps} steps.")
+        request = Train(
+            recipe=recipe,
+            description=description,
+            patches=patch_folder,
+            checkpoint=checkpoint_folder / "checkpoint.safetensors",
+            output=output,
+            start=start,
+            device=prepared.device,
             threads=cores(),
         )
-    shutil.rmtree(folder, ignore_errors=True)
-    log_variants(facts["variants"], description.classes, progress)
-    history = facts["history"]
+        result = service.call(request, progress.part(_PATCHES_SHARE, 1))
+    shutil.rmtree(checkpoint_folder, ignore_errors=True)
+    log_variants(result.variants, description.classes, progress)
     return Trained(
-        replace(description, detail=facts["detail"]),
-        recipe,
-        ready["device"],
-        facts["mean_iou"],
-        history["best_step"],
-        np.array(history["curve"]),
-        np.array(facts["counts"]),
-        np.array(facts["pixels"]),
-        facts["block"],
-        pictures,
-        facts["variants"],
-        notes,
+        description=replace(description, detail=result.detail),
+        recipe=recipe,
+        device=prepared.device,
+        notes=notes,
+        **vars(result),
     )
+
+
+def _require_weights(start: Path) -> None:
+    weights = start.with_suffix(".safetensors")
+    if not (start.is_file() and weights.is_file()):
+        raise LandsightError(
+            f"START_FROM needs {start} and, beside it, {weights.name}, which train writes "
+            "with every model. Models from other tools can be run, but not fine-tuned."
+        )
 
 
 @contextmanager
 def _scratch_folder(run_name: str) -> Iterator[Path]:
-    """Not the system's temporary folder, which is often small. After a kill, the same run takes it over."""
+    """A folder for the patches, which is deleted afterwards. After a kill, the same run takes it over.
+
+    It is not in the system's temporary folder, which is often small.
+    """
     folder = work_folder("patches", run_name or uuid.uuid4().hex)
     try:
         yield folder
@@ -118,18 +120,37 @@ def _scratch_folder(run_name: str) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _recipe(choices: Choices, earlier: Description | None) -> Recipe:
-    if earlier and not earlier.architecture:
+def _architecture(choices: Choices, earlier: Description | None) -> str:
+    """The architecture to train. Fine-tuning keeps that of the `earlier` model."""
+    if earlier is None:
+        return choices.architecture or "compact"
+    if not earlier.architecture:
         raise LandsightError("START_FROM is not a model that Landsight trained, so it cannot be fine-tuned.")
-    if earlier and choices.architecture not in (None, earlier.architecture):
+    if choices.architecture not in (None, earlier.architecture):
         raise LandsightError(
             f"ARCHITECTURE is {choices.architecture}, but START_FROM is a "
             f"{earlier.architecture} model. Unset one of them."
         )
-    architecture = earlier.architecture if earlier else choices.architecture or "compact"
-    recipe = choi_recipe(architecture) if choices.as_published else choices.recipe or standard_recipe(architecture)
-    if earlier and not choices.as_published:
-        recipe = replace(recipe, learning_rate=recipe.learning_rate / 2)
-    given = {name: value for name in ("steps", "batch", "augmentation") if (value := getattr(choices, name))}
-    steady = architecture == "resnet50" and not choices.as_published and (choices.pretrained or earlier is not None)
-    return replace(recipe, pretrained=choices.pretrained, steady_backbone=steady, seed=choices.seed, **given)
+    return earlier.architecture
+
+
+def _recipe(choices: Choices, earlier: Description | None) -> Recipe:
+    """The published or the standard recipe, with the user's choices in place of its own."""
+    architecture = _architecture(choices, earlier)
+    fine_tuning = earlier is not None
+    if choices.as_published:
+        recipe = choi_recipe(architecture)
+    else:
+        recipe = standard_recipe(architecture)
+        if fine_tuning:
+            recipe = replace(recipe, learning_rate=recipe.learning_rate / 2)
+        if architecture == "resnet50" and (choices.pretrained or fine_tuning):
+            recipe = replace(recipe, steady_backbone=True)
+    return replace(
+        recipe,
+        steps=choices.steps or recipe.steps,
+        batch=choices.batch or recipe.batch,
+        augmentation=choices.augmentation or recipe.augmentation,
+        pretrained=choices.pretrained,
+        seed=choices.seed,
+    )

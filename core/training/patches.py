@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,41 +11,68 @@ import numpy as np
 
 from .recipe import UNLABELLED
 
+DATA_FILE = "patches.bin"  # the bytes of each patch in turn, with its labels as one more band
+INDEX_FILE = "patches.json"  # the shape and the origin of each patch
+
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_BLOCKS = 400
+# Blocks get the largest of these sides, in pixels, that still gives enough of them to choose from.
+_BLOCK_SIDES = (128, 64, 32, 16, 8)
+_ENOUGH_BLOCKS = 60
+_RANDOM_DRAWS = 200
+# Taking most of a class away from training is far worse than not validating it.
+_MOSTLY_HELD_OUT_PENALTY = 10
 
 
 @dataclass(frozen=True)
 class Patch:
+    """A part of one image, with its labels."""
+
     pixels: np.ndarray  # (rows, columns, bands), uint8
     labels: np.ndarray  # (rows, columns), class index or UNLABELLED
-    # Where its first pixel lies in a frame shared by all images, so that one ground is one block.
+    # The row and column of its first pixel in a grid that all images share, so that the same ground is the same block.
     origin: tuple[int, int]
+
+    def square_near(self, top: int, left: int, side: int) -> tuple[slice, slice]:
+        """The rows and columns of a square, moved as little as possible to lie inside the patch.
+
+        If the patch is smaller than the square, the square starts at its first pixel.
+        """
+        height, width = self.labels.shape
+        top = max(min(top, height - side), 0)
+        left = max(min(left, width - side), 0)
+        return slice(top, top + side), slice(left, left + side)
 
 
 class PatchWriter:
+    """Writes patches to a folder one at a time, so that they need not fit in memory together."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._index: list[dict[str, list[int]]] = []
-        (folder / "patches.bin").write_bytes(b"")
+        (folder / DATA_FILE).write_bytes(b"")
 
     def add(self, patch: Patch) -> None:
+        """Appends a patch to the data file."""
         layers = np.dstack([patch.pixels, patch.labels])
-        with (self._folder / "patches.bin").open("ab") as file:
+        with (self._folder / DATA_FILE).open("ab") as file:
             file.write(layers.tobytes())
         self._index.append({"shape": list(layers.shape), "origin": list(patch.origin)})
 
     def finish(self) -> None:
-        (self._folder / "patches.json").write_text(json.dumps(self._index), encoding="utf-8")
+        """Writes the index, without which the patches cannot be loaded."""
+        (self._folder / INDEX_FILE).write_text(json.dumps(self._index), encoding="utf-8")
 
 
 def load_patches(folder: Path) -> list[Patch]:
-    data = np.asarray(np.memmap(folder / "patches.bin", np.uint8, "r"))
-    patches, start = [], 0
-    for entry in json.loads((folder / "patches.json").read_text(encoding="utf-8")):
+    """Opens what a PatchWriter wrote. The arrays are read-only views of the file."""
+    data = np.asarray(np.memmap(folder / DATA_FILE, np.uint8, "r"))
+    patches = []
+    start = 0
+    for entry in json.loads((folder / INDEX_FILE).read_text(encoding="utf-8")):
         end = start + int(np.prod(entry["shape"]))
         layers = data[start:end].reshape(entry["shape"])
-        patches.append(Patch(layers[..., :-1], layers[..., -1], tuple(entry["origin"])))
+        patches.append(Patch(pixels=layers[..., :-1], labels=layers[..., -1], origin=tuple(entry["origin"])))
         start = end
     return patches
 
@@ -54,58 +81,86 @@ def load_patches(folder: Path) -> list[Patch]:
 class PatchBlock:
     """The part of one patch that lies in one block."""
 
-    patch: int
-    rows: slice
+    patch: int  # its position in the list of patches
+    rows: slice  # within the patch
     columns: slice
-    block: tuple[int, int]
+    block: tuple[int, int]  # the block's row and column among all blocks
     counts: np.ndarray  # labelled pixels per class
 
 
 @dataclass(frozen=True)
 class Split:
+    """The labelled blocks, divided between training and validation."""
+
     training: list[PatchBlock]
     validation: list[PatchBlock]
-    side: int
+    side: int  # of a block, in pixels
+
+
+def pixels_per_class(blocks: Sequence[PatchBlock]) -> np.ndarray:
+    """How many pixels of each class the blocks hold together."""
+    return np.sum([block.counts for block in blocks], 0)
 
 
 def split_into_blocks(patches: list[Patch], classes: int, seed: int) -> Split:
-    """Keeps out about a tenth of each class, in whole blocks of ground."""
-    for side in (128, 64, 32, 16, 8):
-        pieces = list(_pieces(patches, classes, side))
-        if len({piece.block for piece in pieces}) >= 60:
+    """Holds out about a tenth of each class for validation.
+
+    Whole blocks of ground are held out, because neighbouring pixels are too alike to test each other.
+    """
+    for side in _BLOCK_SIDES:
+        parts = list(_labelled_blocks(patches, classes, side))
+        if len({part.block for part in parts}) >= _ENOUGH_BLOCKS:
             break
     totals: dict[tuple[int, int], np.ndarray] = {}
-    for piece in pieces:
-        totals[piece.block] = totals.get(piece.block, 0) + piece.counts
+    for part in parts:
+        totals[part.block] = totals.get(part.block, 0) + part.counts
     blocks = sorted(totals)
-    chosen = _choose_blocks(np.array([totals[block] for block in blocks]), np.random.default_rng(seed))
-    held = {blocks[index] for index in chosen}
-    return Split([p for p in pieces if p.block not in held], [p for p in pieces if p.block in held], side)
+    counts = np.array([totals[block] for block in blocks])
+    held_out = {blocks[index] for index in _choose_validation_blocks(counts, np.random.default_rng(seed))}
+    return Split(
+        training=[part for part in parts if part.block not in held_out],
+        validation=[part for part in parts if part.block in held_out],
+        side=side,
+    )
 
 
-def _pieces(patches: list[Patch], classes: int, side: int) -> Iterator[PatchBlock]:
+def _labelled_blocks(patches: list[Patch], classes: int, side: int) -> Iterator[PatchBlock]:
+    """Cuts each patch along the lines between blocks, and leaves out the parts that have no labels."""
     for index, patch in enumerate(patches):
-        (top, left), (height, width) = patch.origin, patch.labels.shape
-        for row in range(-(top % side), height, side):
-            for column in range(-(left % side), width, side):
-                rows = slice(max(row, 0), min(row + side, height))
-                columns = slice(max(column, 0), min(column + side, width))
+        top, left = patch.origin
+        height, width = patch.labels.shape
+        for block_row, rows in _spans(top, height, side):
+            for block_column, columns in _spans(left, width, side):
                 counts = np.bincount(patch.labels[rows, columns].ravel(), minlength=UNLABELLED + 1)[:classes]
                 if counts.any():
-                    yield PatchBlock(index, rows, columns, ((top + row) // side, (left + column) // side), counts)
+                    yield PatchBlock(index, rows, columns, block=(block_row, block_column), counts=counts)
 
 
-def _choose_blocks(counts: np.ndarray, rng: np.random.Generator) -> list[int]:
-    """The best of many random draws: the one nearest to the same share of every class."""
-    if len(counts) < 2:
+def _spans(origin: int, length: int, side: int) -> Iterator[tuple[int, slice]]:
+    """Along one axis of a patch: the number of each block that it meets, and the patch's pixels in that block.
+
+    >>> list(_spans(origin=12, length=10, side=10))
+    [(1, slice(0, 8, None)), (2, slice(8, 10, None))]
+    """
+    for start in range(-(origin % side), length, side):
+        yield (origin + start) // side, slice(max(start, 0), min(start + side, length))
+
+
+def _choose_validation_blocks(counts: np.ndarray, rng: np.random.Generator) -> list[int]:
+    """Picks rows of `counts`, which has the shape (blocks, classes).
+
+    Of many random draws, it keeps the one that comes nearest to the same share of every class.
+    """
+    blocks = len(counts)
+    if blocks < 2:
         return []
-    size = int(np.clip(round(len(counts) * VALIDATION_SHARE), 1, MAX_VALIDATION_BLOCKS))
+    size = int(np.clip(round(blocks * VALIDATION_SHARE), 1, MAX_VALIDATION_BLOCKS))
     total = counts.sum(0)
     present = total > 0
 
     def misfit(draw: np.ndarray) -> float:
         shares = counts[draw].sum(0)[present] / total[present]
-        # Taking most of a class away from training is far worse than not validating it.
-        return float(np.abs(shares - size / len(counts)).sum() + 10 * (shares > 0.5).sum())
+        return float(np.abs(shares - size / blocks).sum() + _MOSTLY_HELD_OUT_PENALTY * (shares > 0.5).sum())
 
-    return min((rng.choice(len(counts), size, replace=False) for _ in range(200)), key=misfit).tolist()
+    draws = [rng.choice(blocks, size, replace=False) for _ in range(_RANDOM_DRAWS)]
+    return min(draws, key=misfit).tolist()

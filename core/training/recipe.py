@@ -2,55 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # QGIS imports this module when it starts, so it loads nothing else.
+    from ..inference.description import Description
 
 
 @dataclass(frozen=True)
 class Architecture:
-    imagenet_weights: str
-    stages: tuple[int, ...]  # of the backbone, that the head reads
-    stride: int
+    """The facts about one kind of network that are needed without PyTorch."""
+
+    imagenet_weights: str  # timm's name for the pretrained backbone
+    stages: tuple[int, ...]  # the stages of the backbone that the head reads
+    stride: int  # image pixels along one side of a cell of the coarsest feature map
     halo: int  # context, in pixels, beyond which a trained network's answer no longer changes in practice
 
 
 ARCHITECTURES = {
-    "compact": Architecture("resnet18.a1_in1k", (1, 2), stride=8, halo=64),
-    "resnet50": Architecture("resnet50.a1_in1k", (4,), stride=16, halo=128),
-    "medium": Architecture("resnet18.a1_in1k", (1, 2, 3), stride=16, halo=80),
+    "compact": Architecture("resnet18.a1_in1k", stages=(1, 2), stride=8, halo=64),
+    "resnet50": Architecture("resnet50.a1_in1k", stages=(4,), stride=16, halo=128),
+    "medium": Architecture("resnet18.a1_in1k", stages=(1, 2, 3), stride=16, halo=80),
 }
 AUGMENTATIONS = ("light", "strong", "channels")
 MAX_STEPS = 100_000
+# A label is a class index in one byte, and the highest value marks a pixel without one.
 UNLABELLED = 255
 MAX_TRAINED_CLASSES = 254
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of a training run. The defaults are the standard recipe of the compact network."""
+
     architecture: str = "compact"
     steps: int = 1500
-    chip: int = 128
-    batch: int = 10
+    chip: int = 128  # pixels a side
+    batch: int = 10  # chips a step
     learning_rate: float = 0.003
     augmentation: str = "light"
-    # How far `strong` moves a chip's colours; each is drawn as often.
-    colour_shifts: Sequence[float] = (1.0, 0.25)
-    # The share of chips that are neither turned nor flipped, so that shadows fall as they really do.
-    upright_share: float = 0.0
-    # True: plain Adam at a constant rate on cross-entropy. False: one cycle, plus soft IoU.
+    # True: plain Adam at a constant rate on cross-entropy. False: a rate that rises and falls once, plus soft IoU.
     as_published: bool = False
-    # Its own work grows with the weights, and on a CPU would outweigh the rest of a resnet50 step.
+    # Whether the Muon optimiser trains the wide kernels. Its own work grows with the weights, and on a CPU would
+    # outweigh the rest of a resnet50 step.
     muon: bool = True
-    pretrained: bool = True
+    pretrained: bool = True  # whether the backbone starts from ImageNet weights
     # The backbone keeps its batch statistics and learns slowly. Statistics from small batches would make a deep one
     # answer rare pixels with huge values, which INT8 cannot hold.
     steady_backbone: bool = False
-    # For a settled recipe on scarce labels. The validation scores then say nothing about new ground.
-    learns_validation_blocks: bool = False
     seed: int = 0
 
 
 def standard_recipe(architecture: str) -> Recipe:
+    """Landsight's own settings for an architecture."""
     if architecture == "resnet50":
         return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001, muon=False)
     return Recipe(architecture)
@@ -67,3 +71,9 @@ def choi_recipe(architecture: str) -> Recipe:
         augmentation="channels",
         as_published=True,
     )
+
+
+def with_architecture(description: Description, name: str) -> Description:
+    """Adds an architecture to a model's description, with the stride and the halo that tiling needs."""
+    architecture = ARCHITECTURES[name]
+    return replace(description, architecture=name, stride=architecture.stride, halo=architecture.halo)

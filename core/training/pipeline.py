@@ -1,0 +1,224 @@
+"""The steps of a training run, in order: patches in; a model, its fast variants and the run's figures out."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..errors import LandsightError
+from ..inference.description import Description
+from ..inference.messages import VariantReport
+from ..progress import Progress
+from .chips import ChipSampler
+from .export import export, load_weights
+from .loop import History, Trainer
+from .messages import Train, TrainingResult
+from .networks import DeepLab
+from .patches import Patch, Split, load_patches, pixels_per_class, split_into_blocks
+from .recipe import UNLABELLED, with_architecture
+from .validation import balance, mean_iou, predict, validation_counts
+
+# Labels that change between a larger share of neighbouring pixels than this need the full-resolution path.
+GRAINY = 0.06
+# The share of the progress bar that training fills. The rest is for the fast variants.
+_TRAINING_SHARE = 0.97
+# A band that hardly varies is not magnified beyond this standard deviation, in units of the full range.
+_MIN_DEVIATION = 0.02
+_PICTURED_BLOCKS = 4
+_CALIBRATION_CHIPS = 32
+_CALIBRATION_SIDE = 192
+_STATUS_SECONDS = 30
+# The time left is first shown after this many steps.
+_STEPS_TO_FIRST_ESTIMATE = 5
+
+
+def train_and_export(
+    request: Train, progress: Progress, sampler_type: type[ChipSampler] = ChipSampler
+) -> TrainingResult:
+    """Trains a network in this process, and writes the model with its fast variants."""
+    recipe = request.recipe
+    patches = load_patches(request.patches)
+    split = split_into_blocks(patches, len(request.description.classes), recipe.seed)
+    if not split.validation:
+        raise LandsightError("The labels cover too little ground to keep any out for validation. Label more places.")
+    description = with_architecture(request.description, recipe.architecture)
+    description = replace(description, detail=_needs_detail(request, patches))
+
+    torch.manual_seed(recipe.seed)
+    torch.set_num_threads(request.threads)
+    network = _starting_network(request, description, patches)
+    sampler = sampler_type(patches, split, recipe, _colour_bands(description.bands))
+    trainer = Trainer(network, patches, split, sampler, recipe, request.device)
+    _train(trainer, request, progress.part(0, _TRAINING_SHARE))
+
+    best = trainer.best
+    if not recipe.as_published:
+        balance(best, patches, split.validation)
+    counts = validation_counts(best, patches, split.validation)
+    pictures = _pictures(best, patches, split)
+    export(best, description, request.output)
+    progress.status("Making the fast variants")
+    chips = _calibration_chips(patches, split, len(description.classes))
+    variants = _make_variants(request.output, chips, request.threads, progress.part(_TRAINING_SHARE, 1))
+    return TrainingResult(
+        detail=description.detail,
+        mean_iou=mean_iou(counts),
+        best_step=trainer.history.best_step,
+        curve=np.array(trainer.history.curve),
+        counts=counts,
+        pixels=np.array([pixels_per_class(split.training), pixels_per_class(split.validation)]),
+        block=split.side,
+        pictures=pictures,
+        variants=variants,
+    )
+
+
+def _needs_detail(request: Train, patches: list[Patch]) -> bool:
+    """Whether the network gets a full-resolution path. A model that has one keeps it when it is fine-tuned."""
+    if request.start and request.start.description.detail:
+        return True
+    return not request.recipe.as_published and _graininess(patches) > GRAINY
+
+
+def _graininess(patches: list[Patch]) -> float:
+    """The share of side-by-side labelled pixels that differ in class, judged from every fourth row."""
+    changes = pairs = 0
+    for patch in patches:
+        left, right = patch.labels[::4, :-1], patch.labels[::4, 1:]
+        both_labelled = (left != UNLABELLED) & (right != UNLABELLED)
+        changes += int((both_labelled & (left != right)).sum())
+        pairs += int(both_labelled.sum())
+    return changes / max(pairs, 1)
+
+
+def _colour_bands(names: Sequence[str]) -> Sequence[int]:
+    """The positions of the visible bands. If no band is named so, the first three stand in for them."""
+    visible = [index for index, name in enumerate(names) if name in ("red", "green", "blue")]
+    return visible or range(min(len(names), 3))
+
+
+def _starting_network(request: Train, description: Description, patches: list[Patch]) -> DeepLab:
+    """The network before its first step, with random weights, ImageNet's or those of the model to fine-tune."""
+    # A starting model or a checkpoint overwrites the ImageNet weights, so they need no download then.
+    download = request.recipe.pretrained and request.start is None and not request.checkpoint.exists()
+    try:
+        network = DeepLab(
+            description.architecture,
+            bands=len(description.bands),
+            classes=len(description.classes),
+            detail=description.detail,
+            pretrained=download,
+        )
+    except Exception as error:  # The hub's client has many kinds of error.
+        raise LandsightError(
+            f"Cannot get the ImageNet weights from huggingface.co ({error}). Connect to the internet once, "
+            "fine-tune a model instead (FROM_SHIPPED or START_FROM), or untick PRETRAINED."
+        ) from None
+    _set_normalisation(network, patches)
+    if request.start:
+        load_weights(network, description, request.start.path, request.start.description)
+    return network
+
+
+def _set_normalisation(network: DeepLab, patches: list[Patch]) -> None:
+    """Gives the network the mean and standard deviation of each band, from a thin sample of the pixels."""
+    bands = patches[0].pixels.shape[2]
+    samples = [patch.pixels[::7, ::7].reshape(-1, bands) for patch in patches[:200]]
+    values = np.concatenate(samples) / 255
+    network.mean[0, :, 0, 0] = torch.from_numpy(values.mean(0))
+    network.deviation[0, :, 0, 0] = torch.from_numpy(values.std(0).clip(_MIN_DEVIATION))
+
+
+def _train(trainer: Trainer, request: Train, progress: Progress) -> None:
+    """Runs the steps that remain, which is all of them unless there is a checkpoint."""
+    if request.checkpoint.exists():
+        trainer.resume(request.checkpoint)
+        progress.info(f"Resuming an interrupted run from step {trainer.history.step}.")
+    reporter = _StepReporter(trainer.history.step, request.recipe.steps, progress)
+    try:
+        trainer.run(request.checkpoint, reporter.report)
+    except torch.OutOfMemoryError:
+        raise LandsightError("The GPU ran out of memory. Use a smaller BATCH_SIZE, or DEVICE=cpu.") from None
+
+
+class _StepReporter:
+    """Tells the user the result of each validation, and now and then how long the run will still take."""
+
+    def __init__(self, first_step: int, steps: int, progress: Progress) -> None:
+        self._first_step = first_step
+        self._steps = steps
+        self._progress = progress
+        self._started = time.monotonic()
+        self._last_status = 0.0  # seconds after the start
+
+    def report(self, history: History) -> None:
+        step, steps = history.step, self._steps
+        self._progress.report(step / steps)
+        elapsed = time.monotonic() - self._started
+        steps_timed = step - self._first_step
+        left = _duration_text(elapsed / steps_timed * (steps - step))
+        just_validated = history.curve and history.curve[-1][0] == step
+        if just_validated:
+            _, loss, score = history.curve[-1]
+            self._progress.info(
+                f"Step {step} of {steps}: loss {loss:.3f}, validation mean IoU {score:.3f}, {left} left."
+            )
+        elif elapsed - self._last_status > _STATUS_SECONDS or steps_timed == _STEPS_TO_FIRST_ESTIMATE:
+            self._progress.status(f"Step {step} of {steps}, about {left} left")
+            self._last_status = elapsed
+
+
+def _duration_text(duration: float) -> str:
+    """Writes seconds in the two units that suit them.
+
+    >>> _duration_text(125), _duration_text(7300)
+    ('2 min 5 s', '2 h 1 min')
+    """
+    minutes, seconds = divmod(round(duration), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+
+
+def _pictures(network: DeepLab, patches: list[Patch], split: Split) -> list[np.ndarray]:
+    """Image, labels and prediction in turn, of the validation blocks with the most varied labels."""
+    # The sum of roots is largest where many classes have a fair share.
+    by_variety = sorted(split.validation, key=lambda block: -np.sqrt(block.counts).sum())
+    pictures = []
+    for pixels, labels, logits in predict(network, patches, by_variety[:_PICTURED_BLOCKS]):
+        pictures += [pixels, labels, logits.argmax(2).astype(np.uint8)]
+    return pictures
+
+
+def _calibration_chips(patches: list[Patch], split: Split, classes: int) -> list[np.ndarray]:
+    """Chips of shape (rows, columns, bands), on which the fast variants are calibrated and checked.
+
+    They come in pairs that are rich in each class in turn, so that the calibration and the check both see them all.
+    """
+    rng = np.random.default_rng(0)
+    chips = []
+    for index in range(_CALIBRATION_CHIPS):
+        wanted_class = index // 2 % classes
+        # The small addition lets the draw succeed when no block has the class.
+        weights = np.sqrt([block.counts[wanted_class] for block in split.training]) + 1e-6
+        block = split.training[rng.choice(len(weights), p=weights / weights.sum())]
+        patch = patches[block.patch]
+        rows, columns = patch.square_near(block.rows.start, block.columns.start, _CALIBRATION_SIDE)
+        chips.append(patch.pixels[rows, columns])
+    return chips
+
+
+def _make_variants(model: Path, chips: list[np.ndarray], threads: int, progress: Progress) -> dict[str, VariantReport]:
+    """Writes the INT8 and float16 variants beside a model, and returns the report on each."""
+    from ..inference.network import Network
+    from ..inference.signature import InputScaling
+    from ..inference.variants import make_variants
+
+    bands = chips[0].shape[2]
+    network = Network(model, "cpu", threads)
+    network.configure(InputScaling("uint8", [1 / 255] * bands, [0.0] * bands), chips)
+    return make_variants(network, chips, progress)
