@@ -29,6 +29,7 @@ class OptimiseModel(Algorithm):
         form.raster("INPUT", "Image", "Imagery like that which you will map, with all the classes in it.")
         parameters.model_bands(form)
         form.advanced()
+        parameters.value_range(form)
         parameters.model_scaling(form)
         form.file_output(
             "OUTPUT",

@@ -21,9 +21,10 @@ class Segment(Algorithm):
     keywords = "deeplab,onnx,deep learning,segmentation,forest,cuda,gpu"
     summary = (
         "Maps deciduous, coniferous and other cover with a DeepLab network, or runs any ONNX segmentation model.",
-        "The shipped model takes blue, green, red and near infrared at 1.2 m or finer. It was trained on French and "
-        "German aerial imagery with few conifers, so elsewhere assess its map, and fine-tune it with 'Train a model'.",
-        "Imagery that is not 8-bit is brought into range by one rule for the whole scene, which the log states. "
+        "The shipped model takes true colour, true colour with near infrared, or colour infrared, at 1.2 m or finer. "
+        "It was trained on French, German and American aerial imagery in leaf. Elsewhere, assess its map, and "
+        "fine-tune it with 'Train a model'.",
+        "Any units and bit depth will do, and the log says which bands were used. "
         "A run that is cancelled or killed resumes when you start it again.",
     )
 
@@ -52,6 +53,7 @@ class Segment(Algorithm):
             "on 99 % of sample pixels of this image. Otherwise, and with 'exact', float32 runs.",
             PRECISIONS,
         )
+        parameters.value_range(form)
         parameters.model_scaling(form)
         form.number(
             "TILE_SIZE",

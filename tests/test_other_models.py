@@ -109,7 +109,7 @@ def test_deepness_metadata_and_parameters_scale_alike():
         ({"output": "boxes"}, r"\[1, 12288, 6\]"),
         ({"ir_version": 99}, "newer ONNX Runtime"),
         ({"metadata": {"model_type": "Detector"}}, "detector"),
-        ({"metadata": {"landsight": {"format": 2}}}, "format 2.*Update Landsight"),
+        ({"metadata": {"landsight": {"format": 3}}}, "format 3.*Update Landsight"),
     ],
     ids=str,
 )

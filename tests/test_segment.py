@@ -28,8 +28,8 @@ from support import (
 )
 
 from landsight.core.inference.agreement import compare
-from landsight.core.inference.radiometry import white_level
 from landsight.core.inference.tiling import cuts
+from landsight.core.inference.units import white_level
 from landsight.tools.headless import command, run_command
 from landsight.tools.synthetic import forest
 

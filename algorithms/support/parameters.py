@@ -83,8 +83,9 @@ def model_bands(form: Form) -> None:
     form.band(
         "BANDS",
         "Bands, in the model's order",
-        "The image band for each channel of the model. Leave it unset where the image names its bands. The shipped "
-        "model takes blue, green, red and NIR, so give 3,2,1,4 for an image in red, green, blue, NIR.",
+        "Leave it unset, unless the log shows that the bands were taken wrongly. Then give the image band for each "
+        "channel of the model. The shipped model takes blue, green, red and NIR, or three of them: give 3,2,1,4 for "
+        "an image in red, green, blue, NIR, and 3,2,1 for one in red, green, blue or in NIR, red, green.",
         several=True,
     )
 
@@ -121,8 +122,18 @@ def model_scaling(form: Form) -> None:
     )
 
 
+def value_range(form: Form) -> None:
+    """Adds VALUE_RANGE, by which the user overrules the radiometric rule."""
+    form.text(
+        "VALUE_RANGE",
+        "Values of black and white",
+        "Leave it empty, and any units, bit depth and haze are handled by a rule that the log states. To overrule it, "
+        "give the raw values that become black and white, such as 0,2047, or one such pair for each band.",
+    )
+
+
 def read_model(run: Run, *, device: str = "auto", fast: bool = False) -> ModelSettings:
-    """Reads MODEL and the parameters of `model_bands` and `model_scaling`."""
+    """Reads MODEL and the parameters of `model_bands`, `value_range` and `model_scaling`."""
     from ...core.inference.predictor import ModelSettings
 
     return ModelSettings(
@@ -130,6 +141,7 @@ def read_model(run: Run, *, device: str = "auto", fast: bool = False) -> ModelSe
         mean=run.numbers("MEAN"),
         std=run.numbers("STD"),
         pixel_size=run.number("PIXEL_SIZE"),
+        value_range=run.numbers("VALUE_RANGE"),
         model=run.path("MODEL"),
         bands=run.integers("BANDS"),
         device=device,

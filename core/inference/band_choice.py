@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+import numpy as np
 
 from ..errors import LandsightError
 from ..rasters.bands import band_names, band_roles, bands_text, find_band, require_bands
 from ..rasters.raster import Raster
+from .band_order import SPECTRUM, Order, order_probabilities
+from .scene_sample import sample_scene, spread_windows
 
 # A model that does not name its three channels takes these, as ImageNet and Deepness do.
 _RGB = ("red", "green", "blue")
+_COLOUR_INFRARED = ("nir", "red", "green")
+# How likely the pixels must make an order. True colour is far commoner than colour infrared.
+_SURELY_INFRARED, _LIKELY_AS_TAGGED = 0.8, 0.65
+_ORDER_CHIPS = 16
+_FEWEST_PIXELS = 1000
 
 
 def choose_bands(raster: Raster, given: Sequence[int], wanted: Sequence[str], channels: int) -> tuple[int, ...]:
@@ -22,10 +32,12 @@ def choose_bands(raster: Raster, given: Sequence[int], wanted: Sequence[str], ch
         if len(given) != channels:
             raise LandsightError(f"The model takes {needs}, but BANDS lists {len(given)}. List one for each.")
         require_bands(raster, given)
+        _require_light(raster, given)
         return tuple(given)
-    if len(raster.bands) < channels:
+    count = len(data_bands(raster))
+    if count < channels:
         raise LandsightError(
-            f"The model takes {needs}, but {raster.name} has {len(raster.bands)}. Stack the missing bands with it, "
+            f"The model takes {needs}, but {raster.name} has {count}. Stack the missing bands with it, "
             "or train a model for these bands."
         )
     assumes_rgb = not wanted and channels == len(_RGB)
@@ -34,8 +46,109 @@ def choose_bands(raster: Raster, given: Sequence[int], wanted: Sequence[str], ch
     if len(set(found)) == channels:
         return tuple(found)
     if _fits_in_file_order(raster, wanted, channels, assumes_rgb):
+        _require_light(raster, range(1, channels + 1))
         return tuple(range(1, channels + 1))
-    raise LandsightError(
+    raise _unknown_bands(raster, needs)
+
+
+def choose_from_sets(
+    raster: Raster, given: Sequence[int], wanted: Sequence[str], smaller_sets: Sequence[Sequence[str]]
+) -> tuple[int, ...]:
+    """As `choose_bands`, for a model that also takes smaller sets of its bands. A channel left empty gets 0."""
+    sets = [tuple(wanted), *map(tuple, smaller_sets)]
+    needs = " or ".join(_needs_text(names, len(names)) for names in sets)
+    if given:
+        band_of = _given_colours(raster, given, wanted, sets, needs)
+    else:
+        band_of = {name: band for name in wanted if (band := find_band(raster, name))}
+        if not any(band.description for band in raster.bands) or not band_of:
+            band_of = _guessed_colours(raster, band_of)
+    for names in sets:
+        if band_of.keys() >= set(names):
+            return tuple(band_of[name] if name in names else 0 for name in wanted)
+    count = len(data_bands(raster))
+    if count < min(map(len, sets)):
+        raise LandsightError(
+            f"The model takes {needs}, but {raster.name} has {count}. It needs an optical colour image, "
+            "not radar or a single band. Stack the missing bands with it, or train a model for these bands."
+        )
+    raise _unknown_bands(raster, needs)
+
+
+def _given_colours(
+    raster: Raster, given: Sequence[int], wanted: Sequence[str], sets: list[tuple[str, ...]], needs: str
+) -> dict[str, int]:
+    """The user's BANDS by colour. They are in the model's order, with 0 or nothing for a band that the image lacks."""
+    bands = [band for band in given if band]
+    require_bands(raster, bands)
+    _require_light(raster, bands)
+    fitting = [names for names in sets if len(names) == len(bands)]
+    if len(given) == len(wanted):
+        fitting = [names for names in fitting if names == tuple(n for n, b in zip(wanted, given, strict=True) if b)]
+    if not fitting:
+        raise LandsightError(f"The model takes {needs}, but BANDS lists {len(bands)}. List one for each.")
+    if len(fitting) == 1:
+        return dict(zip(fitting[0], bands, strict=True))
+    # Three bands may be true colour or colour infrared. Their names tell which, or else their pixels.
+    roles = [band_roles(raster)[band - 1] if raster.bands[band - 1].description else "" for band in bands]
+    if any(set(roles) == set(names) for names in fitting):
+        return dict(zip(roles, bands, strict=True))
+    is_other = _probability(raster, bands, fitting[1], fitting[0]) > _SURELY_INFRARED
+    return dict(zip(fitting[is_other], bands, strict=True))
+
+
+def _guessed_colours(raster: Raster, tagged: dict[str, int]) -> dict[str, int]:
+    """The bands by colour where none is described. GDAL makes up colour tags, so the pixels must bear them out."""
+    bands = data_bands(raster)
+    tags = tuple(sorted(tagged, key=tagged.__getitem__))
+    if tags and tags != _RGB:  # No program writes other tags by itself.
+        return tagged
+    if len(bands) == 3:
+        is_infrared = _probability(raster, bands, _COLOUR_INFRARED, _RGB) > _SURELY_INFRARED
+        return dict(zip(_COLOUR_INFRARED if is_infrared else _RGB, bands, strict=True))
+    order = (*_RGB, "nir")
+    if len(bands) == 4 and tags and _probability(raster, bands, order, SPECTRUM, ("nir", *_RGB)) > _LIKELY_AS_TAGGED:
+        return dict(zip(order, bands, strict=True))
+    return {}
+
+
+def _probability(raster: Raster, bands: Sequence[int], *orders: Order) -> float:
+    """How likely the first of some orders is for these bands."""
+    sample = sample_scene(raster, bands, chips=_ORDER_CHIPS)
+    if sample is None or sample[0].size < _FEWEST_PIXELS:
+        return 0.0
+    return float(order_probabilities(sample.astype(np.float32), orders)[0])
+
+
+def data_bands(raster: Raster) -> list[int]:
+    """The numbers of the bands that are more than a mask."""
+    return [number for number in range(1, len(raster.bands) + 1) if not _is_mask(raster, number)]
+
+
+def _is_mask(raster: Raster, number: int) -> bool:
+    """GDAL tags any fourth Byte band as alpha. A real one is opaque or transparent, but for a soft edge."""
+    band = raster.bands[number - 1]
+    if band.interpretation != "alpha" or band.description.lower() not in ("", "alpha"):
+        return False
+    shares = []
+    for window in islice(spread_windows(raster, raster.grid, 128), _ORDER_CHIPS):
+        values = raster.read(window, [number]).values
+        if values.any():
+            shares.append(np.isin(values, (0, 255, 65535)).mean())
+    return not shares or float(np.mean(shares)) > 0.9
+
+
+def _require_light(raster: Raster, bands: Iterable[int]) -> None:
+    for band in bands:
+        if _is_mask(raster, band):
+            raise LandsightError(
+                f"Band {band} of {raster.name} is only a transparency mask, so it cannot go into the model. "
+                "Leave BANDS empty: the shipped model also maps from red, green and blue alone."
+            )
+
+
+def _unknown_bands(raster: Raster, needs: str) -> LandsightError:
+    return LandsightError(
         f"The model takes {needs}, and {raster.name} does not say which of its {len(raster.bands)} they are "
         f"({bands_text(raster)}). Set BANDS to the image band for each: for the shipped model, 1,2,3,4 if the image "
         "is blue, green, red, NIR, or 3,2,1,4 if it is red, green, blue, NIR."

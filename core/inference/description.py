@@ -10,7 +10,7 @@ from typing import Any
 from ..errors import LandsightError
 from ..legend import Entry, Legend, from_records
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "landsight"
 # What Deepness is told for a model that names no tile size or overlap.
 _DEEPNESS_TILE = 512
@@ -26,6 +26,15 @@ class Stretch:
     high: tuple[float, ...]
     white: float  # the power of two that held that imagery
     from_bytes: bool  # that imagery was 8-bit already
+    # Format 2 adds these. Their defaults are what format 1 means.
+    tone: bool = False  # the bands of light get the tone curve of each scene, not `low` and `high`
+    measures: tuple[int, ...] = ()  # the channels that are not light, such as a height; counted from 0
+    percentiles: tuple[tuple[float, ...], ...] = ()  # of each band of that imagery; see units.py
+
+    @property
+    def black_is_empty(self) -> bool:
+        """Whether every pixel that is 0 in all bands is nodata. With few bands or in a picture, black may be real."""
+        return len(self.low) > 2 and not self.tone
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,9 @@ class Description:
     architecture: str = ""  # empty for other people's models
     detail: bool = False
     stride: int = 64  # tiles start on multiples of this
+    # Format 2 adds these.
+    band_sets: tuple[tuple[str, ...], ...] = ()  # fewer bands that it also takes, with 0 in the other channels
+    learnt_ground: str = ""  # see geo/learnt_ground.py
 
     def to_metadata(self) -> dict[str, str]:
         """The ONNX metadata, as JSON texts: Landsight's entry, and the keys that let Deepness run the model too."""
@@ -98,7 +110,11 @@ def _from_landsight(entry: dict[str, Any], name: str) -> Description:
 
 def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
     """Turns back into tuples what JSON has made lists."""
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    return {key: _as_tuples(value) for key, value in values.items()}
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _from_deepness(metadata: Mapping[str, str], name: str) -> Description:

@@ -10,9 +10,11 @@ from ..errors import LandsightError
 from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size
 from ..progress import SILENT, Progress
+from ..rasters.margins import read_image
 from ..rasters.raster import Cells, Raster, combined
 from ..rasters.resampling import resample, source_window
-from .radiometry import Levels, spread_windows
+from .radiometry import Levels, to_bytes
+from .scene_sample import spread_windows
 
 SAME_SIZE_TOLERANCE = 0.02  # pixel sizes that differ by no more than this share are not worth resampling
 MAX_COARSENESS = 2.0  # times the model's pixel size
@@ -59,30 +61,46 @@ class Imagery:
     """
 
     raster: Raster
-    bands: tuple[int, ...]  # one for each channel
+    bands: tuple[int, ...]  # one for each channel; 0 for a channel that the image does not fill
     grid: Grid  # the network's
     levels: Levels | None  # None: the values stay as they are
     dtype: str  # of what `read` gives: uint8, or float32 for raw values
-    zero_is_empty: bool = False  # pixels that are 0 in every band are an undeclared margin
+    zero_is_empty: bool = False  # every pixel that is 0 in all bands is nodata, not only those of a margin
     fill: tuple[float, ...] = ()  # stands in for nodata, by channel
 
     def read_native(self, window: Window) -> Cells:
-        """Reads a window of the native grid, in the network's values. Values stay raw if none is valid."""
-        cells = self.raster.read(window, self.bands)
+        """Reads a window of the native grid, in the network's values. If none is valid, the values mean nothing."""
+        cells = self._converted(window)
         values, valid = cells.values, cells.valid
-        # One band without a zero is enough to rule out a margin.
-        if self.zero_is_empty and not values[-1].all():
-            valid = combined([valid, np.asarray(values.any(0))])
         if valid is not None and not valid.any():
-            return Cells(values, valid)
-        if self.levels is not None:
-            values = self.levels.to_bytes(values)
+            return cells
         values = values.astype(self.dtype, copy=False)
+        for channel, band in enumerate(self.bands):
+            if not band:
+                values = np.insert(values, channel, 0, 0)
         if valid is not None:
             fills = self.fill or (0,) * len(values)
             for layer, fill in zip(values, fills, strict=True):
                 np.copyto(layer, layer.dtype.type(fill), where=~valid)
         return Cells(values, valid)
+
+    def _converted(self, window: Window) -> Cells:
+        """The bands that the image has, through the radiometric rule."""
+        bands = [band for band in self.bands if band]
+        if self.levels is None:
+            return read_image(self.raster, window, bands, self.zero_is_empty)
+        if not self.levels.sheets:
+            cells = read_image(self.raster, window, bands, self.zero_is_empty)
+            return Cells(to_bytes(cells.values, self.levels.curves), cells.valid)
+        values, valid = np.zeros((len(bands), *window.shape), np.uint8), np.zeros(window.shape, bool)
+        for sheet, curves in self.levels.sheets:
+            if shared := sheet.intersection(window):
+                cells = read_image(self.raster.only(sheet), shared, bands, self.zero_is_empty)
+                rows, columns = shared.within(window)
+                has_data = True if cells.valid is None else cells.valid
+                np.copyto(values[:, rows, columns], to_bytes(cells.values, curves), where=has_data)
+                valid[rows, columns] |= has_data
+        return Cells(values, combined([valid]))
 
     def pixels(self, cells: Cells, source: Window, window: Window) -> np.ndarray:
         """Resamples the cells of native `source` to (rows, columns, channels) on a window of the network's grid."""

@@ -120,7 +120,7 @@ class _Run:
             yield record
         if resumed:
             progress.info(f"Resuming: {resumed} of {total} windows were finished by an earlier run.")
-        yield from self._computed(self._windows[resumed:], progress.part(resumed / total, 1), cluster)
+        yield from self._computed(self._windows[resumed:], progress.part(resumed / max(total, 1), 1), cluster)
 
     def _computed(self, windows: list[Window], progress: Progress, cluster: Cluster | None) -> Iterator[bytes]:
         masks = self._mask.labels_in(windows, _INSIDE) if self._mask else [None] * len(windows)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..geo.grid import Window
+from ..rasters.raster import LEARNT_GROUND
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from .imagery import Imagery
 from .labelling import NO_CHANNEL
@@ -41,6 +42,8 @@ def write_map(
         "bands": ",".join(map(str, imagery.bands)),
         "scaling": imagery.levels.rule if imagery.levels else "none",
     }
+    if predictor.description.learnt_ground:
+        about[LEARNT_GROUND] = predictor.description.learnt_ground
     with ExitStack() as stack:
         writer = stack.enter_context(ClassWriter(output, grid, legend, about))
         confidence_writer = stack.enter_context(measure_writer(confidence, grid, about)) if confidence else None

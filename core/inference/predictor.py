@@ -18,11 +18,12 @@ from ..rasters.raster import Raster
 from ..runtime.engine import cores
 from ..runtime.resume import file_hash
 from ..runtime.service import Service
-from .band_choice import choose_bands
+from .band_choice import choose_bands, choose_from_sets
 from .description import Description, read_description
 from .imagery import Imagery, NoValidPixels, grid_at, require_fine_enough
 from .messages import Configure, Label, Open
-from .radiometry import byte_stretch, levels_for
+from .plausibility import doubts_about
+from .radiometry import Levels, byte_stretch, given_levels, levels_for
 from .signature import InputScaling, InputSpec, OutputSpec
 
 # A model is tried on chips from all over the image before the run: about an eighth of its pixels, within these limits.
@@ -45,6 +46,7 @@ class ModelSettings:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     pixel_size: float | None = None  # metres
+    value_range: tuple[float, ...] = ()  # the raw values that become 0 and 255, in place of the radiometric rule
 
     @property
     def path(self) -> Path:
@@ -96,23 +98,30 @@ class Predictor:
         """Works out how to read a raster for this model: which bands, at what pixel size, in what range of values."""
         description = self.description
         channels = self.input_spec.channels
-        bands = choose_bands(raster, self._settings.bands, description.bands, channels)
-        progress.info(f"Image bands, in the model's order: {', '.join(map(str, bands))}.")
+        if description.band_sets:
+            bands = choose_from_sets(raster, self._settings.bands, description.bands, description.band_sets)
+        else:
+            bands = choose_bands(raster, self._settings.bands, description.bands, channels)
+        progress.info(_bands_text(bands, description))
+        present = [band for band in bands if band]
         grid = self._grid_for(raster, progress)
         if description.scale is not None:
             # With a scale, the model takes the raw values.
-            if description.scale < 1 and raster.dtype(bands).kind != "f":
+            if description.scale < 1 and raster.dtype(present).kind != "f":
                 raise LandsightError(
                     f"SCALE divides the pixel values, and {description.scale:g} would enlarge them. "
                     f"To multiply by {description.scale:g}, give {1 / description.scale:.6g}."
                 )
-            dtype = "uint8" if raster.dtype(bands) == np.uint8 else "float32"
+            dtype = "uint8" if raster.dtype(present) == np.uint8 else "float32"
             return Imagery(raster, bands, grid, levels=None, dtype=dtype)
-        levels = levels_for(raster, bands, description.stretch or byte_stretch(channels), progress)
+        stretch = description.stretch or byte_stretch(channels)
+        if self._settings.value_range:
+            levels: Levels | None = given_levels(self._settings.value_range, len(present))
+        else:
+            levels = levels_for(raster, bands, stretch, progress, description.bands)
         if levels:
             progress.info(levels.rule)
-        # Landsight's own models were trained with black margins left out. With few bands, black may be real.
-        zero_is_empty = bool(description.architecture) and channels > 2
+        zero_is_empty = bool(description.architecture) and stretch.black_is_empty
         return Imagery(raster, bands, grid, levels=levels, dtype="uint8", zero_is_empty=zero_is_empty)
 
     def _grid_for(self, raster: Raster, progress: Progress) -> Grid:
@@ -142,6 +151,12 @@ class Predictor:
             progress.warn(str(error))
             samples = [np.zeros((SAMPLE_SIDE, SAMPLE_SIDE, self.input_spec.channels), imagery.dtype)]
             fill = ()
+        stretch = self.description.stretch
+        # Only of imagery in an orthophoto's tones is it known what it should look like.
+        if stretch and stretch.tone and imagery.dtype == "uint8":
+            names = [name if band else "" for name, band in zip(self.description.bands, imagery.bands, strict=True)]
+            for doubt in doubts_about(samples, names, imagery.raster.name):
+                progress.warn(doubt)
         scaling = input_scaling_for(self.description, self.input_spec, imagery.dtype)
         request = Configure(samples=samples, scaling=scaling, fast=self._settings.fast, digest=self.digest)
         configured = self.service.call(request, progress)
@@ -174,6 +189,15 @@ class Predictor:
         if self.description.architecture:
             return named
         return complete(range(1, max(channels, 2) + 1), named)
+
+
+def _bands_text(bands: tuple[int, ...], description: Description) -> str:
+    """Says for the log which bands are used."""
+    text = f"Image bands, in the model's order: {', '.join(str(band) for band in bands if band)}."
+    if not description.bands or not all(description.bands):
+        return text
+    used = [name for name, band in zip(description.bands, bands, strict=True) if band]
+    return f"{text} They are taken as {', '.join(used)}."
 
 
 def _overruled(description: Description, settings: ModelSettings) -> Description:

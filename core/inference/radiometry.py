@@ -1,128 +1,174 @@
-"""Brings an image's values to the 8 bits that a model was trained on, by one rule for the whole scene."""
+"""Brings an image's values to the 8 bits that a model was trained on. Mapping and training both come through here."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..geo.grid import Grid, Window, spread
+from ..errors import LandsightError
+from ..geo.grid import Window
 from ..progress import SILENT, Progress
-from ..rasters.raster import Raster, combined
-from ..rasters.resampling import source_window
+from ..rasters.raster import Raster
 from .description import Stretch
+from .scene_sample import FULL_SAMPLE, sample_scene
+from .tone import UNCHANGED, ToneCurve, measure_levels, tone_curves
+from .units import by_white_level, declared_scaling, like_training_imagery, stretch_curves
 
-WHITE_PERCENTILE = 99.9  # not the maximum, so that a few glints do not set the range
-# A scene's range is judged from this many chips of this side, and at most this many pixels of each.
-_RANGE_CHIPS = 64
-_RANGE_CHIP_SIDE = 128
-_VALUES_PER_CHIP = 4096
+Curves = tuple[ToneCurve, ...]  # one for each band
+
+# Most 8-bit scenes show in this many chips that they need no change.
+_QUICK_SAMPLE = 8
+# Sheets whose middle levels differ by more than this are in other units. What they hold explains less.
+_SAME_UNITS = 2.5
 
 
 @dataclass(frozen=True)
 class Levels:
-    """Turns raw values into 8-bit pixels as floor(raw * gain + bias), clipped. Each band has its gain and bias."""
+    """How a scene's raw values become 8-bit pixels."""
 
-    gain: tuple[float, ...]
-    bias: tuple[float, ...]
+    curves: Curves
     rule: str  # the same in words, for the log
-
-    def to_bytes(self, values: np.ndarray) -> np.ndarray:
-        """Converts (bands, rows, columns) raw values. NaN becomes 0."""
-        converted = np.empty(values.shape, np.uint8)
-        for source, target, gain, bias in zip(values, converted, self.gain, self.bias, strict=True):
-            scaled = np.multiply(source, gain, dtype=np.float32, casting="unsafe")
-            scaled += bias
-            # Unlike clip, fmax and fmin drop NaN.
-            np.fmax(scaled, 0, out=scaled)
-            np.fmin(scaled, 255, out=scaled)
-            target[...] = scaled
-        return converted
+    # For a mosaic whose sheets differ in their units: each sheet with its own curves, the topmost last.
+    sheets: tuple[tuple[Window, Curves], ...] = ()
 
 
-def levels_for(raster: Raster, bands: Sequence[int], stretch: Stretch, progress: Progress = SILENT) -> Levels | None:
-    """The conversion that treats a scene like the model's training imagery. None when its pixels need no change."""
-    is_byte = raster.dtype(bands) == np.uint8
-    if is_byte and stretch.from_bytes:
-        return None
-    white = 256.0 if is_byte else white_level(scene_values(raster, bands, progress))
-    needs_rescaling = is_byte or stretch.from_bytes or not same_bit_depth(stretch.white, white)
-    # The factor that brings this scene's values into the units of the training imagery.
-    factor = stretch.white / white if needs_rescaling else 1.0
-    low = np.array(stretch.low)
-    span = np.subtract(stretch.high, stretch.low)
-    scale, offset = _physical_scaling(raster, bands)
-    gain = scale * factor * 256 / span
-    bias = (offset * factor - low) * 256 / span
-    found = (
-        f"{raster.name} is {raster.dtype(bands)}; {white:g} is the smallest power of two above 99.9 % of its values."
-    )
-    return Levels(tuple(gain.tolist()), tuple(bias.tolist()), f"{found} {_stretch_text(stretch, white, factor)}")
+def to_bytes(values: np.ndarray, curves: Curves) -> np.ndarray:
+    """Converts (bands, rows, columns) raw values."""
+    converted = np.empty(values.shape, np.uint8)
+    for source, target, curve in zip(values, converted, curves, strict=True):
+        target[...] = source if curve == UNCHANGED and source.dtype == np.uint8 else curve.apply(source)
+    return converted
 
 
-def _stretch_text(stretch: Stretch, white: float, factor: float) -> str:
-    if stretch.from_bytes:
-        return f"For the whole scene, 0 to {white:g} is brought to the model's range of 0 to 255."
-    ranges = ", ".join(
-        f"{low / factor:.5g} to {high / factor:.5g}" for low, high in zip(stretch.low, stretch.high, strict=True)
-    )
-    return f"For the whole scene, the bands are stretched like the model's training imagery, from {ranges}."
+def byte_stretch(channels: int, tone: bool = False) -> Stretch:
+    """The stretch of a model that was trained on 8-bit imagery."""
+    return Stretch(low=(0.0,) * channels, high=(256.0,) * channels, white=256.0, from_bytes=True, tone=tone)
 
 
-def same_bit_depth(white: float, other_white: float) -> bool:
-    """Whether two white levels can come from one sensor, whose scenes may straddle a power of two."""
-    return 0.25 < white / other_white < 4
+def given_levels(value_range: Sequence[float], count: int) -> Levels:
+    """The user's own straight stretch, for an image of `count` bands: one low and high value, or a pair a band."""
+    if len(value_range) not in (2, 2 * count) or (np.diff(value_range)[::2] <= 0).any():
+        raise LandsightError(
+            f"VALUE_RANGE must be a low and a higher value, such as 0,2047, or a pair for each of the {count} bands."
+        )
+    pairs = np.broadcast_to(np.reshape(value_range, (-1, 2)), (count, 2)).tolist()
+    curves = tuple(ToneCurve(255 / (high - low), 0.5 - low * 255 / (high - low)) for low, high in pairs)
+    ranges = ", ".join(dict.fromkeys(f"{low:g} to {high:g}" for low, high in pairs))
+    return Levels(curves, f"As VALUE_RANGE asks, {ranges} is brought to the model's range of 0 to 255.")
 
 
-def byte_stretch(channels: int) -> Stretch:
-    """The stretch of a model that was trained on 8-bit imagery as it came."""
-    return Stretch(low=(0.0,) * channels, high=(256.0,) * channels, white=256.0, from_bytes=True)
+def levels_for(
+    raster: Raster, bands: Sequence[int], stretch: Stretch, progress: Progress = SILENT, names: Sequence[str] = ()
+) -> Levels | None:
+    """The conversion that treats a scene like the model's training imagery. None when its pixels need no change.
 
-
-def white_level(values: np.ndarray) -> float:
-    """The smallest power of two that holds 99.9 % of the values; at least 256 for whole numbers, and 1 otherwise.
-
-    >>> white_level(np.arange(3000.0)), white_level(np.array([0.1, 0.4]))
-    (4096.0, 1.0)
+    `bands` has the image's band for each of the model's channels, or 0 where it has none. `names` names the channels.
     """
-    top = float(np.percentile(values, WHITE_PERCENTILE))
-    are_counts = not (values % 1).any() and values.max() > 1
-    # Counts from 0 to `top` take one level more than `top`.
-    needed = max(top + 1, 256) if are_counts else max(top, 1)
-    return float(2 ** np.ceil(np.log2(needed)))
+    rule = _Rule.of(raster, bands, stretch, names)
+    if raster.dtype(rule.bands) == np.uint8 and stretch.from_bytes and not stretch.measures:
+        if not stretch.tone:
+            return None
+        quick = sample_scene(raster, rule.bands, progress, _QUICK_SAMPLE)
+        if quick is None or set(rule.measure(quick).curves) == {UNCHANGED}:
+            return None
+    elif len(groups := _sheet_groups(raster, rule, progress)) > 1:
+        return _by_sheet(raster, rule, groups)
+    sample = sample_scene(raster, rule.bands, progress)
+    if sample is None:
+        return Levels((UNCHANGED,) * len(rule.bands), f"{raster.name} has no valid pixels.")
+    levels = rule.measure(sample)
+    if sample.dtype == np.uint8 and set(levels.curves) == {UNCHANGED}:
+        return None
+    return replace(levels, rule=f"{raster.name} is {sample.dtype}. {levels.rule}")
 
 
-def scene_values(raster: Raster, bands: Sequence[int], progress: Progress = SILENT) -> np.ndarray:
-    """Samples (bands, n) values from all over the scene, with the bands' scale and offset applied."""
-    found: list[np.ndarray] = []
-    for window in spread_windows(raster, raster.grid, _RANGE_CHIP_SIDE):
-        progress.check()
-        cells = raster.read(window, bands)
-        not_black = np.asarray(cells.values.any(0))
-        valid = combined([cells.valid, not_black])
-        values = cells.values.reshape(len(bands), -1) if valid is None else cells.values[:, valid]
-        if values.size:
-            step = 1 + values.shape[1] // _VALUES_PER_CHIP
-            found.append(values[:, ::step])
-        if len(found) == _RANGE_CHIPS:
-            break
-    if not found:
-        found.append(np.zeros((len(bands), 1)))
-    scale, offset = _physical_scaling(raster, bands)
-    return np.concatenate(found, 1) * scale[:, None] + offset[:, None]
+@dataclass(frozen=True)
+class _Rule:
+    """A model's radiometry, for the bands that one image has."""
+
+    raster: Raster
+    bands: tuple[int, ...]
+    stretch: Stretch
+    light: list[int]  # the positions in `bands` of all but measures such as a height
+    visible: list[int]  # the positions in `light` of those that haze veils
+
+    @classmethod
+    def of(cls, raster: Raster, bands: Sequence[int], stretch: Stretch, names: Sequence[str]) -> _Rule:
+        channels = [channel for channel, band in enumerate(bands) if band]
+        light = [channel for channel in channels if channel not in stretch.measures]
+        stretch = replace(
+            stretch,
+            low=tuple(stretch.low[channel] for channel in channels),
+            high=tuple(stretch.high[channel] for channel in channels),
+            measures=tuple(channels.index(channel) for channel in stretch.measures),
+        )
+        visible = [index for index, channel in enumerate(light) if names and names[channel] in ("blue", "green", "red")]
+        return cls(raster, tuple(filter(None, bands)), stretch, [channels.index(c) for c in light], visible)
+
+    def measure(self, sample: np.ndarray) -> Levels:
+        """The curves for the scene, or the sheets, that a sample comes from."""
+        described = [self.raster.bands[band - 1] for band in self.bands]
+        if not self.stretch.tone:
+            convert = by_white_level if self.stretch.from_bytes else like_training_imagery
+            curves, rule = convert(sample, described, self.stretch)
+            return Levels(tuple(curves), rule)
+        # A measure keeps its meaning from scene to scene, so it gets the stretch that it got in training.
+        curves = stretch_curves(self.stretch, *declared_scaling(described))
+        light = sample[self.light].astype(self.raster.dtype([self.bands[index] for index in self.light]))
+        light_curves, is_picture = tone_curves(light, self.visible)
+        for index, curve in zip(self.light, light_curves, strict=True):
+            curves[index] = curve
+        return Levels(tuple(curves), _tone_text(light_curves, is_picture))
 
 
-def spread_windows(raster: Raster, grid: Grid, side: int, area: Window | None = None) -> Iterator[Window]:
-    """Chips from all over a grid, or an area of it, leaving out those where the raster is known to have no data."""
-    for chip in spread(area or grid.whole, side):
-        if raster.may_have_data(source_window(chip, grid, raster.grid)):
-            yield chip
+def _tone_text(curves: list[ToneCurve], is_picture: bool) -> str:
+    def values_at(tone: float) -> str:
+        return ", ".join(f"{curve.value_at(tone):.4g}" for curve in curves)
+
+    if is_picture:
+        return f"It is an 8-bit picture. For the whole scene, black is at {values_at(0)} and white at {values_at(255)}."
+    return (
+        "It holds a sensor's values, which get the tones of an orthophoto: for the whole scene, "
+        f"shadows are at {values_at(40)} and typical ground is at {values_at(100)}."
+    )
 
 
-def _physical_scaling(raster: Raster, bands: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each band's declared scale and offset. Byte pixels are taken as they are."""
-    if raster.dtype(bands) == np.uint8:
-        return np.ones(len(bands)), np.zeros(len(bands))
-    chosen = [raster.bands[band - 1] for band in bands]
-    return np.array([band.scale for band in chosen]), np.array([band.offset for band in chosen])
+def _sheet_groups(raster: Raster, rule: _Rule, progress: Progress) -> list[list[tuple[Window, np.ndarray]]]:
+    """A mosaic's sheets with their samples, grouped by their units. Sheets of one group share curves, without seams."""
+    sheets = raster.sheets()
+    if len(sheets) < 2 or not rule.light:
+        return []
+    sampled = []
+    for sheet in sheets:
+        sample = sample_scene(raster.only(sheet), rule.bands, progress, max(FULL_SAMPLE // len(sheets), 2))
+        if sample is not None:
+            _, middle = measure_levels(sample[rule.light])
+            # Thousands of sheets need no more than a few cells each.
+            kept = sample[:, :: 1 + len(sheets) // FULL_SAMPLE].copy()
+            sampled.append((max(float(np.median(middle)), 1e-30), sheet, kept))
+    sampled.sort(key=lambda entry: entry[0])
+    levels = np.log([level for level, _, _ in sampled])
+    return [[sampled[index][1:] for index in group] for group in _split_at_gaps(levels, np.arange(len(levels)))]
+
+
+def _split_at_gaps(levels: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
+    """Cuts sorted logarithms of levels at their widest gap, for as long as it is too wide for one kind of units."""
+    gaps = np.diff(levels[members])
+    if not len(gaps) or np.ptp(levels[members]) < np.log(_SAME_UNITS) or gaps.max() < np.log(_SAME_UNITS) / 2:
+        return [members]
+    return [group for part in np.split(members, [gaps.argmax() + 1]) for group in _split_at_gaps(levels, part)]
+
+
+def _by_sheet(raster: Raster, rule: _Rule, groups: list[list[tuple[Window, np.ndarray]]]) -> Levels:
+    curves_of: dict[Window, Curves] = {}
+    rules = [f"The sheets of {raster.name} are in {len(groups)} different units."]
+    for group in groups:
+        # A sheet too small for whole cells cannot be pooled with the others.
+        size = max(sample.shape[2] for _, sample in group)
+        levels = rule.measure(np.concatenate([sample for _, sample in group if sample.shape[2] == size], 1))
+        curves_of |= {sheet: levels.curves for sheet, _ in group}
+        rules.append(f"Sheets: {len(group)}. {levels.rule}")
+    sheets = tuple((sheet, curves_of[sheet]) for sheet in raster.sheets() if sheet in curves_of)
+    return Levels(levels.curves, " ".join(rules), sheets)

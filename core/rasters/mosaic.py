@@ -7,7 +7,7 @@ thousands of sheets for each window would be slow. So each window opens, and clo
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from xml.etree import ElementTree
 
@@ -40,6 +40,22 @@ class Mosaic:
         for left, top, right, bottom in boxes.clip(0):
             covered[top:bottom, left:right] = True
         return covered
+
+    def sheets(self) -> list[Window]:
+        """Where each sheet lies, in the order in which GDAL paints them."""
+        boxes = self.boxes[0].tolist()
+        return list(dict.fromkeys(Window(top, left, bottom - top, right - left) for left, top, right, bottom in boxes))
+
+    def only(self, sheet: Window) -> Mosaic:
+        """The same mosaic with one of its sheets alone."""
+        box = np.array([[sheet.left, sheet.top, sheet.right, sheet.bottom]])
+        kept = [np.flatnonzero((boxes == box).all(1)) for boxes in self.boxes]
+        return replace(
+            self,
+            sources=[[sources[index] for index in some] for sources, some in zip(self.sources, kept, strict=True)],
+            boxes=[boxes[some] for boxes, some in zip(self.boxes, kept, strict=True)],
+            footprints=box,
+        )
 
     def open_near(self, window: Window) -> gdal.Dataset:
         """Opens a VRT on the mosaic's whole grid that has only the sheets near a window."""

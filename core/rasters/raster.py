@@ -21,6 +21,8 @@ from .mosaic import Mosaic, load_mosaic
 
 # The metadata item in which Landsight's class rasters keep their legend.
 LEGEND_KEY = "LANDSIGHT_CLASSES"
+ABOUT_PREFIX = "LANDSIGHT_"  # of all the metadata items that Landsight writes
+LEARNT_GROUND = "learnt_ground"  # the item of `Raster.about` that holds the text of geo/learnt_ground.py
 # A 16-bit colour table has 65,536 entries, and only the first ones are read.
 _MAX_COLOURS = 1024
 # The numpy type in which each of GDAL's types is read.
@@ -72,6 +74,8 @@ class Raster:
     legend: Legend
     is_ours: bool  # a class raster that Landsight wrote, with its legend
     is_virtual: bool  # a VRT
+    about: dict[str, str] = field(repr=False, default_factory=dict)  # how Landsight made it, as its writer was told
+    sheet: Window | None = None  # set by `only`
     # Tells this opening from an earlier one of the same path, in threads that outlive a run.
     token: str = field(repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
 
@@ -90,7 +94,17 @@ class Raster:
         return mosaic is None or bool(window.meets(mosaic.footprints).any())
 
     def _mosaic(self) -> Mosaic | None:
-        return load_mosaic(self.path, self.token) if self.is_virtual else None
+        mosaic = load_mosaic(self.path, self.token) if self.is_virtual else None
+        return mosaic.only(self.sheet) if mosaic and self.sheet else mosaic
+
+    def sheets(self) -> list[Window]:
+        """Where the sheets of a mosaic lie, the topmost last. Empty for any other raster."""
+        mosaic = self._mosaic()
+        return [sheet for sheet in mosaic.sheets() if sheet.intersection(self.grid.whole)] if mosaic else []
+
+    def only(self, sheet: Window) -> Raster:
+        """A mosaic with one of its `sheets` alone, on the same grid."""
+        return replace(self, sheet=sheet)
 
     def dataset(self) -> gdal.Dataset:
         """This thread's open dataset of the file."""
@@ -189,6 +203,8 @@ def describe(path: str | Path, name: str = "") -> Raster:
         stored_legend = dataset.GetMetadataItem(LEGEND_KEY)
         legend = from_records(json.loads(stored_legend)) if stored_legend else _legend(dataset.GetRasterBand(1))
         is_virtual = dataset.GetDriver().ShortName == "VRT"
+        items = dataset.GetMetadata().items()
+        about = {key.removeprefix(ABOUT_PREFIX).lower(): text for key, text in items if key.startswith(ABOUT_PREFIX)}
     return Raster(
         path=path,
         name=name or Path(path).stem,
@@ -198,6 +214,7 @@ def describe(path: str | Path, name: str = "") -> Raster:
         legend=legend,
         is_ours=bool(stored_legend),
         is_virtual=is_virtual,
+        about=about,
     )
 
 

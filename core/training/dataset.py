@@ -11,10 +11,10 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.ground import pixel_size
-from ..inference.band_choice import choose_bands
-from ..inference.description import Description, Stretch
+from ..inference.band_choice import choose_bands, data_bands
+from ..inference.description import Description
 from ..inference.imagery import Imagery, grid_at, require_fine_enough
-from ..inference.radiometry import byte_stretch, levels_for, scene_values, white_level
+from ..inference.radiometry import levels_for
 from ..labels.classmap import UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..labels.matching import Codes, for_learning
 from ..labels.reference import Reference, open_reference
@@ -26,14 +26,7 @@ from ..rasters.raster import Raster
 from ..rasters.writing import class_storage
 from .cutting import Scene, cut_patches
 from .recipe import MAX_TRAINED_CLASSES
-
-# A band tagged as alpha is taken to be one if more than this share of it is fully opaque.
-_OPAQUE_SHARE = 0.9
-# The stretch spans these percentiles of each band, and a margin at each end that is a share of that range.
-_STRETCH_PERCENTILES = (0.1, 99.9)
-_STRETCH_MARGIN = 0.1
-# An image whose white level differs from the first image's by this factor or more is on another scale.
-_OTHER_SCALE_FACTOR = 4
+from .stretch import training_stretch
 
 # For each image: the references that overlap it, by their position in `Sources.references`.
 _Aligned = list[dict[int, Reference]]
@@ -64,15 +57,15 @@ def write_patches(
         require_fine_enough(image, size, "Leave PIXEL_SIZE unset, or leave that image out.")
     aligned = _align_references(sources, size, progress.part(0, 0.3))
     class_maps, classes, notes = _class_maps(sources, aligned, progress.part(0.3, 0.4))
-    stretch = _stretch(sources.images, bands_by_image, progress)
+    stretch = training_stretch(list(zip(sources.images, bands_by_image, strict=True)), names, start, progress)
 
     scenes = []
     for image, bands, references in zip(sources.images, bands_by_image, aligned, strict=True):
-        levels = levels_for(image, bands, stretch, progress)
+        levels = levels_for(image, bands, stretch, progress, names)
         if levels:
             notes.append(levels.rule)
         if references:
-            imagery = Imagery(image, bands, grid_at(image, size), levels, "uint8", zero_is_empty=len(bands) > 2)
+            imagery = Imagery(image, bands, grid_at(image, size), levels, "uint8", zero_is_empty=stretch.black_is_empty)
             _, fill = imagery.sample(8, 128, progress)  # A few small chips give the value that stands in for nodata.
             with_class_maps = [(reference, class_maps[index]) for index, reference in references.items()]
             scenes.append(Scene(replace(imagery, fill=fill), with_class_maps))
@@ -95,21 +88,11 @@ def _bands(sources: Sources, start: Description | None) -> tuple[list[tuple[int,
         if not as_they_come:
             chosen = [choose_bands(image, sources.bands, start.bands, len(start.bands)) for image in sources.images]
             return chosen, start.bands
-    order = sources.bands or tuple(range(1, len(first.bands) + 1))
+    order = sources.bands or tuple(data_bands(first))
     require_bands(first, order)
-    if not sources.bands and _ends_with_transparency(first):
-        order = order[:-1]
     names = tuple(band_names(first)[band - 1] for band in order)
     others = [choose_bands(image, sources.bands, names, len(order)) for image in sources.images[1:]]
     return [order, *others], names
-
-
-def _ends_with_transparency(image: Raster) -> bool:
-    """Whether the last band is really alpha. That is all but constant; NIR that GDAL tagged as alpha is not."""
-    if image.bands[-1].interpretation != "alpha":
-        return False
-    values = scene_values(image, [len(image.bands)])
-    return bool((values == values.max()).mean() > _OPAQUE_SHARE)
 
 
 def _pixel_size(sources: Sources, start: Description | None) -> float | None:
@@ -194,26 +177,6 @@ def _class_maps(
         raise LandsightError("Some references are EGIS and others have codes of their own. Give one CLASS_MAP for all.")
     warn_of_unmatched(unmatched, progress)
     return {index: by_level[level] for index, level in level_of_reference.items()}, sorted(classes), notes
-
-
-def _stretch(images: Sequence[Raster], bands_by_image: list[tuple[int, ...]], progress: Progress) -> Stretch:
-    """How the values become 8-bit pixels.
-
-    Byte imagery stays as it is. Any other gets the 256 levels spent on the range that it really uses.
-    """
-    pairs = list(zip(images, bands_by_image, strict=True))
-    if any(image.dtype(bands) == np.uint8 for image, bands in pairs):
-        return byte_stretch(len(bands_by_image[0]))
-    samples = [scene_values(image, bands, progress) for image, bands in pairs]
-    white = white_level(samples[0])
-    alike = [
-        sample for sample in samples if 1 / _OTHER_SCALE_FACTOR < white_level(sample) / white < _OTHER_SCALE_FACTOR
-    ]
-    low, high = np.percentile(np.concatenate(alike, axis=1), _STRETCH_PERCENTILES, axis=1)
-    margin = np.maximum(_STRETCH_MARGIN * (high - low), 1e-6)  # A constant band must not get a range of zero.
-    return Stretch(
-        low=tuple((low - margin).tolist()), high=tuple((high + margin).tolist()), white=white, from_bytes=False
-    )
 
 
 def _require_two_classes(classes: list[int], counts: np.ndarray) -> None:

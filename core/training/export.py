@@ -68,13 +68,17 @@ def load_weights(network: DeepLab, description: Description, start: Path, earlie
     state = network.state_dict()
     kept_channels = _kept_channels(description, earlier)
     for name, tensor in load_file(path).items():
-        if name in ("mean", "deviation") and description.stretch != earlier.stretch:
+        if name in ("mean", "deviation") and _value_range(description) != _value_range(earlier):
             continue  # Imagery on another scale needs its own normalisation.
         if "classifier." in name:
             for channel, earlier_channel in kept_channels.items():
                 state[name][channel] = tensor[earlier_channel]
         else:
             state[name].copy_(tensor)
+
+
+def _value_range(description: Description) -> object:
+    return description.stretch and (description.stretch.low, description.stretch.high)
 
 
 def _kept_channels(description: Description, earlier: Description) -> dict[int, int]:

@@ -15,6 +15,7 @@ from ..geo.grid import Window
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import bands_text, find_band, require_bands
+from ..rasters.margins import read_image
 from ..rasters.raster import Raster
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from ..runtime.engine import Workers, run_tasks
@@ -53,7 +54,7 @@ class NdviImage:
 
     def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:
         """Computes a window's NDVI a few rows at a time. Gives those rows and their NDVI, with NaN for nodata."""
-        cells = self.raster.read(window, (self.red, self.nir))
+        cells = read_image(self.raster, window, (self.red, self.nir))
         red_band = self.raster.bands[self.red - 1]
         nir_band = self.raster.bands[self.nir - 1]
         strip_height = max(_PIXELS_PER_STRIP // window.width, 1)
