@@ -13,7 +13,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import tomllib
 from qgis.core import QgsApplication
 from support import ROOT, raster, run
 
@@ -21,6 +20,11 @@ from landsight.core import language
 from landsight.core.legend import VEGETATION
 from landsight.tools.make_reference import reference
 from landsight.tools.make_zip import make_zip
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib  # pytest brings it on Python 3.10.
 
 SOURCES = [path for pattern in ("*.py", "algorithms/**/*.py", "core/**/*.py") for path in ROOT.glob(pattern)]
 ALGORITHM_FILES = [path for path in ROOT.glob("algorithms/*.py") if path.stem not in ("__init__", "provider")]
@@ -84,7 +88,9 @@ ORDER = [
     "core/accuracy",
     "core/inference",
     "core/blocks",
+    "core/inventory",
     "core/training",
+    "core/learning",
     "core/environment",
     "core/reports",
     "algorithms/support",
@@ -106,8 +112,12 @@ def test_packages_import_only_those_before_them():
     def rank(folder):
         return ORDER.index(relative(folder))
 
+    def has_sources(package):
+        return any((ROOT / package).glob("*.py"))
+
     imports = {(path, folder) for path in SOURCES for folder in imported_packages(path)}
-    assert {rank(path.parent) for path, _ in imports} == set(range(len(ORDER)))
+    assert {relative(path.parent) for path in SOURCES} - set(ORDER) == set(), "add the package to ORDER"
+    assert {relative(path.parent) for path, _ in imports} == {package for package in ORDER if has_sources(package)}
     assert [(str(path), folder.name) for path, folder in imports if rank(folder) > rank(path.parent)] == []
 
 
