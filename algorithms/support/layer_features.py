@@ -12,6 +12,8 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureRequest,
     QgsGeometry,
+    QgsMapLayer,
+    QgsMapLayerStyle,
     QgsProcessingContext,
     QgsProcessingFeatureSource,
     QgsProviderRegistry,
@@ -27,6 +29,7 @@ from ...core.geo.features import BATCH, Batch, Features
 from ...core.geo.grid import Bounds
 from ...core.geo.ground import same_crs
 from ...core.progress import SILENT, Progress
+from ...core.rasters.vectors import stored_style
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,6 +44,15 @@ _KEEP_UP_TO = 100_000
 def crs_as_wkt(crs: QgsCoordinateReferenceSystem) -> str:
     """The CRS as the core holds it: WKT for GDAL, or "" where there is none."""
     return crs.toWkt(Qgis.CrsWktVariant.PreferredGdal) if crs.isValid() else ""
+
+
+def style_in_qgis(layer: QgsMapLayer, context: QgsProcessingContext) -> str | None:
+    """The layer's style as QML. None for a file that Processing opened by itself, which it does without its style."""
+    if layer.providerType() in ("ogr", "gdal") and context.temporaryLayerStore().mapLayer(layer.id()) is not None:
+        return None
+    style = QgsMapLayerStyle()
+    style.readFromLayer(layer)
+    return style.xmlData()
 
 
 class LayerFeatures(Features):
@@ -70,6 +82,7 @@ class LayerFeatures(Features):
         uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         self.files = [uri["path"]] if uri.get("path") else []
         self.table = uri.get("layerName")
+        self.qml = style_in_qgis(layer, context) or stored_style(uri.get("path", ""), self.table)
 
         self.is_written_back = source is not None
         self._ids_read: list[int] = []

@@ -25,8 +25,9 @@ from qgis.PyQt.QtCore import QVariant
 from ...core.errors import LandsightError
 from ...core.geo.features import Features
 from ...core.geo.session import is_raster_file
+from ...core.qml import raster_style
 from ...core.rasters.raster import Raster, describe
-from .layer_features import LayerFeatures, crs_as_wkt
+from .layer_features import LayerFeatures, crs_as_wkt, style_in_qgis
 from .parameter_types import SheetsInput, flattened
 
 # A Path is a file, zip or folder of sheets that has not been opened yet.
@@ -112,18 +113,20 @@ def _take_loaded(
     layer: QgsMapLayer | None, name: str, value: object, context: QgsProcessingContext
 ) -> Raster | Features:
     if isinstance(layer, QgsRasterLayer) and layer.isValid():
-        return _as_raster(layer)
+        return _as_raster(layer, context)
     if isinstance(layer, QgsVectorLayer) and layer.isValid():
         return LayerFeatures(layer, context)
     raise LandsightError(f"{name}: '{value}' cannot be opened as a raster or vector layer. Check its path and format.")
 
 
-def _as_raster(layer: QgsRasterLayer) -> Raster:
-    """Describes the layer's file, with the CRS and the extra nodata values that the user has set in QGIS."""
+def _as_raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster:
+    """Describes the layer's file, with the style, the CRS and the extra nodata values that the user has set in QGIS."""
     if layer.providerType() != "gdal":
         raise LandsightError(f"{layer.name()} is not a raster file. Export the area that you need to a GeoTIFF first.")
     path = layer.source().split("|")[0]
     raster = describe(path, layer.name())
+    if qml := style_in_qgis(layer, context):
+        raster = raster.with_style(raster_style(qml))
     provider = layer.dataProvider()
     if layer.crs().isValid() and layer.crs() != provider.crs():
         raster = raster.with_crs(crs_as_wkt(layer.crs()))

@@ -11,6 +11,8 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
+from ..qml import categorised_field, field_styles
+from ..style import Style
 from .grid import Bounds
 
 BATCH = 10_000  # features that are read or written at a time
@@ -34,6 +36,7 @@ class Features(ABC):
     bounds: Bounds | None
     count: int  # for progress; 0 when unknown
     files: list[str]  # that it is read from, and that no output may replace
+    qml: str = ""  # the style that the user sees, as QGIS writes it
 
     @abstractmethod
     def batches(
@@ -60,6 +63,15 @@ class Features(ABC):
             for index, column in enumerate(columns):
                 column.extend(batch.columns[index])
         return Batch(np.concatenate(geometries), columns)
+
+    def style_of(self, field: str) -> Style:
+        """The names and colours that the user sees for a field's values, and which values the style hides."""
+        styles = {self.find_field(name): style for name, style in field_styles(self.qml).items()}
+        return styles.get(self.find_field(field) or field, Style())
+
+    def styled_field(self) -> str | None:
+        """The field by whose categories the layer is coloured, or None."""
+        return self.find_field(categorised_field(self.qml))
 
     def find_field(self, wanted: str) -> str | None:
         """The layer's own spelling of a field's name, or None. An exact match beats one in another case."""

@@ -16,15 +16,16 @@ from osgeo import gdal
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window, split, window_shape
 from ..geo.session import gdal_errors, open_raster, shared_handle
-from ..legend import Entry, Legend, from_records, hex_colour
+from ..legend import Legend, from_records
+from ..qml import qml_beside, raster_style
+from ..style import Style
 from .mosaic import Mosaic, load_mosaic
+from .stored_legend import stored_legend
 
 # The metadata item in which Landsight's class rasters keep their legend.
 LEGEND_KEY = "LANDSIGHT_CLASSES"
 ABOUT_PREFIX = "LANDSIGHT_"  # of all the metadata items that Landsight writes
 LEARNT_GROUND = "learnt_ground"  # the item of `Raster.about` that holds the text of geo/learnt_ground.py
-# A 16-bit colour table has 65,536 entries, and only the first ones are read.
-_MAX_COLOURS = 1024
 # The numpy type in which each of GDAL's types is read.
 _DTYPES = {
     "Byte": "uint8", "UInt8": "uint8", "Int8": "int8", "UInt16": "uint16", "Int16": "int16", "UInt32": "uint32",
@@ -71,10 +72,13 @@ class Raster:
     grid: Grid
     bands: tuple[Band, ...]
     block: tuple[int, int]  # the height and width of the blocks that the file stores
-    legend: Legend
+    legend: Legend  # the names and colours that the user sees: the style's, and else the file's own
     is_ours: bool  # a class raster that Landsight wrote, with its legend
     is_virtual: bool  # a VRT
     about: dict[str, str] = field(repr=False, default_factory=dict)  # how Landsight made it, as its writer was told
+    file_legend: Legend = field(repr=False, default_factory=dict)  # the file's own, whatever the style
+    # `read` ignores the style. Whoever reads the values as classes leaves out those that `style.hides`.
+    style: Style = field(repr=False, default_factory=Style)
     sheet: Window | None = None  # set by `only`
     # Tells this opening from an earlier one of the same path, in threads that outlive a run.
     token: str = field(repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
@@ -160,6 +164,16 @@ class Raster:
             waiting += [name for name in names[1:] if name.lower().endswith(".vrt") and os.path.exists(name)]
         return list(found)
 
+    def with_style(self, style: Style) -> Raster:
+        """The same raster as a style shows it.
+
+        A map that Landsight wrote keeps all its classes: one that is switched off to see the image was still mapped.
+        """
+        if self.is_ours:
+            shown = {value: replace(category, is_shown=True) for value, category in style.categories.items()}
+            style = Style({value: category for value, category in shown.items() if value in self.file_legend})
+        return replace(self, style=style, legend=style.legend(self.file_legend))
+
     def with_crs(self, crs: str) -> Raster:
         """The same raster, taken to be in another CRS. Nothing is reprojected."""
         return replace(self, grid=replace(self.grid, crs=crs))
@@ -200,22 +214,24 @@ def describe(path: str | Path, name: str = "") -> Raster:
         grid = Grid(dataset.RasterYSize, dataset.RasterXSize, tuple(dataset.GetGeoTransform()), dataset.GetProjection())
         bands = tuple(_band(dataset.GetRasterBand(number + 1), path) for number in range(dataset.RasterCount))
         width, height = dataset.GetRasterBand(1).GetBlockSize()
-        stored_legend = dataset.GetMetadataItem(LEGEND_KEY)
-        legend = from_records(json.loads(stored_legend)) if stored_legend else _legend(dataset.GetRasterBand(1))
+        our_legend = dataset.GetMetadataItem(LEGEND_KEY)
+        legend = from_records(json.loads(our_legend)) if our_legend else stored_legend(dataset.GetRasterBand(1), path)
         is_virtual = dataset.GetDriver().ShortName == "VRT"
         items = dataset.GetMetadata().items()
         about = {key.removeprefix(ABOUT_PREFIX).lower(): text for key, text in items if key.startswith(ABOUT_PREFIX)}
-    return Raster(
+    raster = Raster(
         path=path,
         name=name or Path(path).stem,
         grid=grid,
         bands=bands,
         block=(height, width),
         legend=legend,
-        is_ours=bool(stored_legend),
+        is_ours=bool(our_legend),
         is_virtual=is_virtual,
         about=about,
+        file_legend=legend,
     )
+    return raster.with_style(raster_style(qml_beside(path)))
 
 
 def require_readable(rasters: Sequence[Raster]) -> None:
@@ -251,26 +267,3 @@ def _can_hold(dtype: str, value: float) -> bool:
     if dtype.startswith("float"):
         return float(np.finfo(dtype).min) <= value <= float(np.finfo(dtype).max)
     return float(np.iinfo(dtype).min) <= value <= float(np.iinfo(dtype).max) and value == int(value)
-
-
-def _legend(band: gdal.Band) -> Legend:
-    """The names and colours that another program has stored in a band."""
-    names = _class_names(band)
-    table = band.GetColorTable()
-    count = min(table.GetCount(), _MAX_COLOURS) if table is not None else 0
-    colours = {value: hex_colour(table.GetColorEntry(value)[:3]) for value in range(count)}
-    return {value: Entry(value, names.get(value, ""), colours.get(value, "")) for value in names.keys() | colours}
-
-
-def _class_names(band: gdal.Band) -> dict[int, str]:
-    """A band's category names by value. Those in its attribute table overrule them."""
-    names = dict(enumerate(band.GetCategoryNames() or ()))
-    attributes = band.GetDefaultRAT()
-    if attributes is None:
-        return names
-    value_column = attributes.GetColOfUsage(gdal.GFU_MinMax)
-    name_column = attributes.GetColOfUsage(gdal.GFU_Name)
-    if value_column >= 0 and name_column >= 0:
-        for row in range(attributes.GetRowCount()):
-            names[attributes.GetValueAsInt(row, value_column)] = attributes.GetValueAsString(row, name_column)
-    return names

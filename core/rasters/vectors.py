@@ -15,10 +15,12 @@ from ..geo.grid import Bounds
 from ..geo.ground import same_crs, transform_bounds, transform_points
 from ..geo.session import gdal_errors
 from ..progress import SILENT, Progress
+from ..qml import qml_beside
 
 # Words in OGR's names of geometry types, and the kind of layer that each means.
 _KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
-# The fields of QGIS's table of styles.
+# QGIS's table of styles, and its fields.
+_STYLE_TABLE = "layer_styles"
 _STYLE_FIELDS = {
     "f_table_catalog": ogr.OFTString,
     "f_table_schema": ogr.OFTString,
@@ -102,6 +104,7 @@ class VectorFile(Features):
             self.count = layer.GetFeatureCount()
             self.files = dataset.GetFileList() or []
             self.kind = _layer_kind(layer, has_extent=bool(extent))
+            self.qml = stored_style(self.path, layer.GetName())
 
     def batches(
         self,
@@ -139,6 +142,19 @@ def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
         return list(walk(str(path) if path.is_dir() else f"/vsizip/{{{path}}}"))
 
 
+def stored_style(path: str, table: str | None) -> str:
+    """The QML that QGIS would load with a layer: a GeoPackage's default style, or else the .qml beside the file."""
+    if not path.lower().endswith(".gpkg"):
+        return qml_beside(path)
+    with gdal_errors(f"read the style in {path}"):
+        dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
+        table = table or dataset.GetLayer(0).GetName()
+        styles = [row for row in dataset.GetLayerByName(_STYLE_TABLE) or () if row["f_table_name"] == table]
+        # Without a default style, QGIS takes the latest.
+        styles.sort(key=lambda row: (bool(row["useAsDefault"]), row["update_time"] or ""))
+        return str(styles[-1]["styleQML"] or "") if styles else qml_beside(path)
+
+
 def store_style(path: Path, qml: str) -> None:
     """Makes this the default style of a GeoPackage's one layer, in the table where QGIS looks for it."""
     with gdal_errors("store the layer's style (is the disk full?)"):
@@ -168,7 +184,7 @@ def store_style(path: Path, qml: str) -> None:
 
 
 def _create_style_table(dataset: gdal.Dataset) -> ogr.Layer:
-    styles = dataset.CreateLayer("layer_styles", geom_type=ogr.wkbNone, options=["FID=id"])
+    styles = dataset.CreateLayer(_STYLE_TABLE, geom_type=ogr.wkbNone, options=["FID=id"])
     for name, field_type in _STYLE_FIELDS.items():
         field = ogr.FieldDefn(name, field_type)
         if name == "useAsDefault":
