@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 
 from ..core.language import tr
@@ -37,7 +36,7 @@ class BlockHistograms(Algorithm):
         form.sink(
             "OUTPUT",
             "Block histograms",
-            "The blocks with a share_ field for each class, their main class, and the covered area in square metres.",
+            "The blocks with a share_ field for each class, their main class, and how much of each has a known cover.",
             Source.VectorPolygon,
         )
 
@@ -45,6 +44,7 @@ class BlockHistograms(Algorithm):
         import numpy as np
 
         from ..core.blocks.histograms import block_histograms
+        from ..core.blocks.own_fields import COVERAGE_FIELD, COVERED_AREA_FIELD, MAIN_CLASS_FIELD
         from .support import styles, tables
 
         blocks = run.features("BLOCKS")
@@ -56,30 +56,22 @@ class BlockHistograms(Algorithm):
             SHARE_PREFIX + suffix: entry.name
             for suffix, entry in zip(histograms.suffixes, histograms.legend.values(), strict=True)
         }
-        _warn_of_earlier_shares(run, blocks.field_names, aliases)
 
         shares = histograms.shares  # (blocks, classes), and NaN for a block without cover
         has_cover = ~np.isnan(shares[:, 0])
         class_values = np.array(list(histograms.legend))
         main_class = tables.null_unless(has_cover, class_values[shares.argmax(axis=1)])
 
-        fields = [tables.field(name, float, alias) for name, alias in aliases.items()]
-        fields += tables.fields(main_class=int, covered_m2=float)
-        columns = [*shares.T, main_class, histograms.covered]
+        # The order matters: it is how the classifiers tell these shares from the blocks' own fields.
+        fields = [tables.field(COVERAGE_FIELD, float)]
+        fields += [tables.field(name, float, alias) for name, alias in aliases.items()]
+        fields += [tables.field(MAIN_CLASS_FIELD, int), tables.field(COVERED_AREA_FIELD, float)]
+        columns = [histograms.coverage, *shares.T, main_class, histograms.covered]
         if histograms.pixels is not None:
             fields.append(tables.field("pixels", int))
             columns.append(histograms.pixels)
 
-        colours = styles.categorised("main_class", styles.of_legend(histograms.legend), others=tr("No cover"))
+        colours = styles.categorised(MAIN_CLASS_FIELD, styles.of_legend(histograms.legend), others=tr("No cover"))
         style = styles.with_aliases(colours, aliases)
         run.destinations.write("OUTPUT", tables.annotated_table(blocks, fields, columns, style))
         return {}
-
-
-def _warn_of_earlier_shares(run: Run, old_names: list[str], new_names: Container[str]) -> None:
-    """Warns of share fields that this run does not replace, because clustering takes all of them by default."""
-    earlier = [name for name in old_names if name.startswith(SHARE_PREFIX) and name not in new_names]
-    if earlier:
-        run.progress.warn(
-            f"The blocks already had the fields {', '.join(earlier)}. When you cluster, set FIELDS to leave those out."
-        )

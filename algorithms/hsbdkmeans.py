@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.language import tr
-from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS, SHARE_PREFIX
-from .support import parameters
+from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS
+from .support import block_parameters, parameters
 from .support.base import Algorithm
 from .support.form import TABLE_FILES, Form, Source
 
 if TYPE_CHECKING:
-    from ..core.blocks.dissimilarity import ShareField
-    from .support.layer_features import LayerFeatures
     from .support.run import Run
 
 
@@ -54,13 +53,7 @@ class HsbdKmeans(Algorithm):
         )
         form.number("CLUSTERS", "Clusters", "The number of block types.", default=10, least=1, most=MAX_CLUSTERS)
         form.advanced()
-        form.field(
-            "FIELDS",
-            "Class fields",
-            "The fields that make up the histogram. Unset, they are all those that begin with share_.",
-            parent="INPUT",
-            several=True,
-        )
+        block_parameters.histogram(form)
         form.field(
             "TRUTH_FIELD",
             "Known types",
@@ -106,17 +99,18 @@ class HsbdKmeans(Algorithm):
     def work(self, run: Run) -> dict[str, Any]:
 
         from ..core.blocks.dissimilarity import preset, read_dissimilarities
+        from ..core.blocks.shares import read_shares
         from ..core.blocks.typology import ClusterSettings, classify_blocks
         from ..core.reports.blocks import write_blocks_report
         from .support import styles, tables
 
         blocks = run.features("INPUT")
         report = run.destinations.optional_draft("REPORT")
-        share_fields = _share_fields(run, blocks)
-        if path := run.path("DISSIMILARITY"):
-            dissimilarities = read_dissimilarities(path)
-        else:
-            dissimilarities = preset(run.text("PRESET"), share_fields)
+        path = run.path("DISSIMILARITY")
+        given = read_dissimilarities(path) if path else None
+        reading = replace(block_parameters.read_settings(run), truth_field=run.text("TRUTH_FIELD"))
+        usable = read_shares(blocks, reading, run.progress.part(0, 0.15))
+        dissimilarities = given or preset(run.text("PRESET"), usable.fields)
         run.progress.info(f"Dissimilarities: {dissimilarities.source}.")
         settings = ClusterSettings(
             clusters=run.integer("CLUSTERS"),
@@ -125,9 +119,8 @@ class HsbdKmeans(Algorithm):
             centre=run.text("CENTRES"),
             truth_field=run.text("TRUTH_FIELD"),
             fit_curve=run.flag("FIT_CURVE"),
-            sketch=report is not None,
         )
-        typology = classify_blocks(blocks, share_fields, dissimilarities, settings, run.progress.part(0, 0.8))
+        typology = classify_blocks(usable, dissimilarities, settings, run.progress.part(0.15, 0.8))
 
         fields = tables.fields(cluster=int, distance=float)
         columns = [tables.null_unless(typology.clusters > 0, typology.clusters), typology.distances]
@@ -142,13 +135,3 @@ class HsbdKmeans(Algorithm):
         if typology.best is None:
             return {"F_MEASURE": None, "KAPPA": None}
         return {"F_MEASURE": typology.best.matched_f, "KAPPA": typology.best.matched_kappa}
-
-
-def _share_fields(run: Run, blocks: LayerFeatures) -> list[ShareField]:
-    """The fields that make up the histogram: those in FIELDS, or else all that begin with share_."""
-    from ..core.blocks.dissimilarity import ShareField
-
-    names = [blocks.require_field(name) for name in run.names("FIELDS", known=blocks.field_names)]
-    if not names:
-        names = [name for name in blocks.field_names if name.lower().startswith(SHARE_PREFIX)]
-    return [ShareField(name, blocks.fields.field(name).alias()) for name in names]

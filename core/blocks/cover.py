@@ -40,6 +40,7 @@ class MeasuredCover:
 
     amounts: Amounts
     covered: np.ndarray  # the square metres of each block that have a class; NaN without a CRS
+    coverage: np.ndarray  # the share of each block that has a class
     class_map: ClassMap
     codes: Codes  # those that were met
 

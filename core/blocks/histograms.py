@@ -28,6 +28,7 @@ class Histograms:
     suffixes: list[str]  # for field names: the class, or the code where that is text
     shares: np.ndarray  # (blocks, classes); NaN for a block with no cover
     covered: np.ndarray  # the square metres that have a class; NaN without a CRS
+    coverage: np.ndarray  # the share of the block that has a class
     pixels: np.ndarray | None  # how many have a class; None for a polygon cover
 
 
@@ -63,6 +64,7 @@ def block_histograms(
         suffixes=[_field_suffix(code_of_class.get(value, value)) for value in legend],
         shares=shares,
         covered=measured.covered,
+        coverage=measured.coverage,
         pixels=totals.astype(np.int64) if isinstance(cover, Raster) else None,
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..arithmetic import cross_table
+from ..arithmetic import cross_table, ratio
 from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons, in_threads, without_overlaps
 from ..geo.ground import square_metres_per_unit, transform_bounds
@@ -41,32 +41,37 @@ def measure_polygon_cover(
     classes, class_indices = np.unique(feature_classes[has_class], return_inverse=True)
     if len(classes) > MAX_CLASSES:
         raise too_many_values(f"The field {field} of {cover.name}", MAX_CLASSES)
-    areas, middles = _overlay(blocks, cover.crs, patches, class_indices, len(classes), progress.part(0.4, 1))
+    areas, block_areas, middles = _overlay(
+        blocks, cover.crs, patches, class_indices, len(classes), progress.part(0.4, 1)
+    )
 
     covered = areas.sum(axis=1)
+    coverage = np.nan_to_num(ratio(covered, block_areas)).clip(max=1)
     has_cover = covered > 0
     covered[has_cover] *= square_metres_per_unit(middles[has_cover], cover.crs)
     amounts = Amounts(len(areas))
     amounts.add(np.arange(len(areas)), classes.tolist(), areas)
-    return MeasuredCover(amounts=amounts, covered=covered, class_map=class_map, codes=codes)
+    return MeasuredCover(amounts=amounts, covered=covered, coverage=coverage, class_map=class_map, codes=codes)
 
 
 def _overlay(
     blocks: Features, crs: str, patches: np.ndarray, class_indices: np.ndarray, class_count: int, progress: Progress
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Intersects the blocks with the cover's patches, each of which has a class index.
 
-    It gives the (blocks, classes) areas in square map units, and the x and y of the middle of each block's box.
+    It gives the (blocks, classes) areas in square map units, each block's whole area, and the middle of its box.
     """
     tree = shapely.STRtree(patches)
     areas = [np.empty((0, class_count))]
+    block_areas = [np.empty(0)]
     middles = [np.empty((0, 2))]
     for polygons in block_polygons(blocks, crs, progress):
         block_of_pair, patch_of_pair = tree.query(polygons, predicate="intersects")
         shared = in_threads(_shared_area, polygons[block_of_pair], patches[patch_of_pair], progress=progress.quiet())
         areas.append(cross_table(block_of_pair, class_indices[patch_of_pair], (len(polygons), class_count), shared))
+        block_areas.append(shapely.area(polygons))
         middles.append(shapely.bounds(polygons).reshape(-1, 2, 2).mean(axis=1))
-    return np.concatenate(areas), np.concatenate(middles)
+    return np.concatenate(areas), np.concatenate(block_areas), np.concatenate(middles)
 
 
 def _shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:

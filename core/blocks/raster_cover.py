@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ..arithmetic import cross_table, ranges
+from ..arithmetic import cross_table, ranges, ratio
 from ..geo.features import Features
 from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_areas
@@ -32,6 +32,7 @@ class _PlacedBlocks:
 
     outlines: Outlines
     areas: np.ndarray  # in pixels
+    on_raster: np.ndarray  # the share of each block that lies within the raster
     locations: np.ndarray  # (blocks, 2): a column and a row; NaN for a block without a geometry
 
 
@@ -45,8 +46,10 @@ class _WindowCounts(NamedTuple):
 def measure_raster_cover(blocks: Features, cover: Raster, table: ClassMap | None, progress: Progress) -> MeasuredCover:
     """Gives each block the pixels whose centres it holds or, if it holds none, the pixel that it lies in."""
     aligned = align_raster(cover, cover)
-    class_map = as_given(aligned.codes(sample_only=True), table)
-    placed = _place_blocks(blocks, cover.grid, progress.part(0, 0.3))
+    # What a table makes of a code can depend on all the others. Without one, numbers stand for themselves.
+    codes_known = aligned.codes(progress.part(0, 0.05), sample_only=table is None)
+    class_map = as_given(codes_known, table)
+    placed = _place_blocks(blocks, cover.grid, progress.part(0.05, 0.3))
     block_count = len(placed.areas)
     amounts = Amounts(block_count)
     pixels_held = np.zeros(block_count, np.int64)  # with or without a class
@@ -65,12 +68,14 @@ def measure_raster_cover(blocks: Features, cover: Raster, table: ClassMap | None
     count_pixels(_pixels_under(tiny, placed, cover.grid), progress.part(0.95, 1))
 
     covered_pixels = sum(amounts.by_class.values(), np.zeros(block_count))
+    coverage = np.nan_to_num(ratio(covered_pixels, pixels_held) * placed.on_raster)
     # A tiny block was given a whole pixel, but covers no more than its own area.
     covered_pixels[tiny] *= np.minimum(placed.areas[tiny], 1)
     return MeasuredCover(
         amounts=amounts,
         covered=covered_pixels * _square_metres_per_pixel(placed.locations, cover.grid),
-        class_map=class_map,
+        coverage=coverage,
+        class_map=as_given(aligned.with_values(codes_met | codes_known.values), table),
         codes=aligned.with_values(codes_met),
     )
 
@@ -80,16 +85,33 @@ def _place_blocks(blocks: Features, grid: Grid, progress: Progress) -> _PlacedBl
     # Each list starts with an empty part, so that a layer without features can be joined too.
     outlines = [Outlines.of(np.empty(0, object), grid)]
     areas = [np.empty(0)]
+    on_raster = [np.empty(0)]
     locations = [np.empty((0, 2))]
     count = 0
     for polygons in block_polygons(blocks, grid.crs, progress):
         outlines.append(Outlines.of(polygons, grid, count))
         areas.append(shapely.area(polygons) / pixel_area)
+        on_raster.append(_shares_on_raster(polygons, grid))
         locations.append(_locations(polygons, areas[-1], grid))
         count += len(polygons)
     return _PlacedBlocks(
-        outlines=Outlines.joined(outlines), areas=np.concatenate(areas), locations=np.concatenate(locations)
+        outlines=Outlines.joined(outlines),
+        areas=np.concatenate(areas),
+        on_raster=np.concatenate(on_raster),
+        locations=np.concatenate(locations),
     )
+
+
+def _shares_on_raster(polygons: np.ndarray, grid: Grid) -> np.ndarray:
+    """The share of each block's area that lies within the raster's outline."""
+    corners = grid.to_world(np.array([0, grid.width, grid.width, 0]), np.array([0, 0, grid.height, grid.height]))
+    outline = shapely.Polygon(np.column_stack(corners))
+    shapely.prepare(outline)
+    shares = np.ones(len(polygons))
+    sticks_out = ~shapely.covers(outline, polygons)
+    inside = shapely.intersection(polygons[sticks_out], outline)
+    shares[sticks_out] = ratio(shapely.area(inside), shapely.area(polygons[sticks_out]))
+    return shares
 
 
 def _pixel_sides(grid: Grid) -> np.ndarray:

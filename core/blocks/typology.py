@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import LandsightError
-from ..geo.features import Features
-from ..legend import MAX_CLASSES, Entry, Legend, palette
+from ..legend import Entry, Legend, palette
 from ..options import MAX_CLUSTERS
 from ..progress import SILENT, Progress
 from .dissimilarity import Dissimilarities, ShareField
 from .hsbd import Dendrogram
-from .kmeans import Clustering, cluster, count_distinct
+from .kmeans import Clustering, canonical_order, cluster, count_distinct
 from .scoring import ClusterScores, score_clusters
-from .shares import NO_TYPE, BlockShares, LeftOut, read_shares
+from .shares import NO_TYPE, BlockShares, LeftOut
 
 # The parts of the progress bar. The main clustering gets what the others leave.
-_READING_PART = 0.15
 _MANHATTAN_PART = 0.2
 _CURVE_PART = 0.4
 
@@ -42,7 +39,6 @@ class ClusterSettings:
     centre: str = "mean"  # or "median"
     truth_field: str = ""  # holds known types to score against
     fit_curve: bool = False  # whether to try other numbers of clusters too
-    sketch: bool = False  # whether to draw a small map for the report
 
 
 @dataclass(frozen=True)
@@ -64,24 +60,21 @@ class Typology:
 
 
 def classify_blocks(
-    blocks: Features,
-    fields: Sequence[ShareField],
+    usable: BlockShares,
     table: Dissimilarities,
     settings: ClusterSettings,
     progress: Progress = SILENT,
 ) -> Typology:
-    """Clusters the blocks by HSBD K-means on the shares in `fields`, whose classes must all be in `table`."""
-    if not 2 <= len(fields) <= MAX_CLASSES:
-        raise LandsightError(
-            f"Clustering needs 2 to {MAX_CLASSES} fields of class shares or areas, and "
-            f"{blocks.name} has {len(fields)}. "
-            "Set FIELDS, or run 'Block histograms' first, which writes the share_ fields."
-        )
+    """Clusters the blocks by HSBD K-means on their shares, whose classes must all be in `table`."""
     # The fields are taken in the table's order, so that the order of FIELDS changes nothing.
-    field_of_row = dict(zip(table.rows_of(fields), fields, strict=True))
-    rows = sorted(field_of_row)
-    titles = [_title(field_of_row[row], table.name_of(row)) for row in rows]
-    usable = _read(blocks, [field_of_row[row].name for row in rows], settings, progress.part(0, _READING_PART))
+    rows = table.rows_of(usable.fields)
+    columns = np.argsort(rows)
+    titles = [_title(usable.fields[column], table.name_of(rows[column])) for column in columns]
+    rows.sort()
+    shares = usable.shares[:, columns]
+    order = canonical_order(shares)
+    types = None if usable.types is None else usable.types[order]
+    usable = replace(usable, shares=shares[order], positions=usable.positions[order], types=types)
 
     tree = Dendrogram.of(table.matrix)
     points = usable.shares @ tree.embedding(rows)
@@ -116,25 +109,12 @@ def classify_blocks(
     )
 
 
-def _read(blocks: Features, field_names: list[str], settings: ClusterSettings, progress: Progress) -> BlockShares:
-    """Reads the blocks, and warns of those that cannot be clustered."""
-    usable = read_shares(
-        blocks, field_names, truth_field=settings.truth_field, with_thumbnail=settings.sketch, progress=progress
-    )
-    with_null, without_cover = usable.left_out
-    if with_null or without_cover:
-        progress.warn(
-            f"Blocks kept with a NULL cluster: {with_null} with a NULL share, {without_cover} with only zeros."
-        )
-    return usable
-
-
 def _divide_progress(progress: Progress, settings: ClusterSettings) -> tuple[Progress, Progress, Progress]:
     """The parts of the bar for the main clustering, for the comparison with Manhattan, and for the curve of fit."""
     curve_start = 1 - _CURVE_PART if settings.fit_curve else 1
     manhattan_start = curve_start - _MANHATTAN_PART if settings.truth_field else curve_start
     return (
-        progress.part(_READING_PART, manhattan_start),
+        progress.part(0, manhattan_start),
         progress.part(manhattan_start, curve_start),
         progress.part(curve_start, 1),
     )

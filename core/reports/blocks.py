@@ -150,7 +150,7 @@ def _tree(typology: Typology) -> Html:
 
 
 def _method(typology: Typology, settings: ClusterSettings) -> Html:
-    with_null, only_zeros = typology.left_out
+    with_null, only_zeros, barely_covered = typology.left_out
     notes = [
         tr(
             "K-means with {centre} centres and k-means++ seeding; the best of {runs} runs, with the seed {seed}.",
@@ -159,7 +159,12 @@ def _method(typology: Typology, settings: ClusterSettings) -> Html:
             seed=settings.seed,
         ),
         tr("Each histogram is divided by its sum. Clusters are numbered by falling size."),
-        tr("Left out: {null} blocks with a NULL share, and {empty} with only zeros.", null=with_null, empty=only_zeros),
+        tr(
+            "Left out: {null} blocks with a NULL share, {empty} with only zeros, and {barely} with too little cover.",
+            null=with_null,
+            empty=only_zeros,
+            barely=barely_covered,
+        ),
         tr("HSBD follows Kurtz et al. 2012, with average linkage and a Manhattan distance at each stage."),
     ]
     return bullets(notes)

@@ -11,7 +11,7 @@ def build() -> Builder:
         "Counts the land cover in each block, and sorts the blocks into types by HSBD K-means.",
     )
     cover = flow.borrow("landsight:blockhistograms", "BLOCKS", "COVER", "FIELD", "CLASS_MAP")
-    settings = flow.borrow("landsight:hsbdkmeans", "DISSIMILARITY", "PRESET", "CLUSTERS", "SEED")
+    settings = flow.borrow("landsight:hsbdkmeans", "DISSIMILARITY", "PRESET", "CLUSTERS", "MIN_COVERAGE", "SEED")
     histograms = flow.step("histograms", "landsight:blockhistograms", **cover)
     keep = {
         "OUTPUT": ("block_types", "Block types", "The blocks with their cluster and their distance to its centre."),
