@@ -62,7 +62,7 @@ def choose_from_sets(
     else:
         band_of = {name: band for name in wanted if (band := find_band(raster, name))}
         if not any(band.description for band in raster.bands) or not band_of:
-            band_of = _guessed_colours(raster, band_of)
+            band_of = guessed_colours(raster, band_of, data_bands(raster))
     for names in sets:
         if band_of.keys() >= set(names):
             return tuple(band_of[name] if name in names else 0 for name in wanted)
@@ -97,9 +97,8 @@ def _given_colours(
     return dict(zip(fitting[is_other], bands, strict=True))
 
 
-def _guessed_colours(raster: Raster, tagged: dict[str, int]) -> dict[str, int]:
-    """The bands by colour where none is described. GDAL makes up colour tags, so the pixels must bear them out."""
-    bands = data_bands(raster)
+def guessed_colours(raster: Raster, tagged: dict[str, int], bands: Sequence[int]) -> dict[str, int]:
+    """Undescribed `bands` by colour. GDAL makes up the `tagged` colours, so the pixels must bear them out."""
     tags = tuple(sorted(tagged, key=tagged.__getitem__))
     if tags and tags != _RGB:  # No program writes other tags by itself.
         return tagged
@@ -117,7 +116,7 @@ def _probability(raster: Raster, bands: Sequence[int], *orders: Order) -> float:
     sample = sample_scene(raster, bands, chips=_ORDER_CHIPS)
     if sample is None or sample[0].size < _FEWEST_PIXELS:
         return 0.0
-    return float(order_probabilities(sample.astype(np.float32), orders)[0])
+    return float(order_probabilities(sample, orders)[0])
 
 
 def data_bands(raster: Raster) -> list[int]:

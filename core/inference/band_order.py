@@ -2,7 +2,8 @@
 
 Many files do not name their bands, and GDAL tags any three as red, green and blue, colour infrared included. But bands
 vary together in a typical way: neighbours in the spectrum agree most, and vegetation sets the near infrared apart.
-The statistics here depend on no units. `make model` fits their weights, which are in resources/band_order.json.
+The statistics here depend on no units. tools/forest/order_weights.py fits their weights, which are in
+resources/band_order.json.
 """
 
 from __future__ import annotations
@@ -26,7 +27,9 @@ _STRONGEST_CORRELATION = 0.998
 
 def order_statistics(sample: np.ndarray) -> np.ndarray:
     """Describes how the bands of a (bands, cells, pixels) sample vary together, pair by pair."""
-    scores = _standardised(sample[:, :: 1 + sample.shape[1] // _MOST_CELLS])
+    # Only the bands of an 8-bit picture share their units. There, blue has less contrast than red.
+    contrasts = np.log(sample.std((1, 2)) + 1) if sample.dtype == np.uint8 else np.zeros(len(sample))
+    scores = _standardised(sample[:, :: 1 + sample.shape[1] // _MOST_CELLS].astype(np.float32))
     detail = scores - scores.mean(2, keepdims=True)
     brightness = scores.mean(0)
     texture = np.broadcast_to(brightness.std(1, keepdims=True), brightness.shape)
@@ -39,6 +42,7 @@ def order_statistics(sample: np.ndarray) -> np.ndarray:
         for other in (brightness, brightness**2, texture, np.abs(difference)):
             statistics.append(_correlation(difference, other))
         statistics.append(np.log((detail[first].std() + 1e-3) / (detail[second].std() + 1e-3)))
+        statistics.append(np.tanh(10 * (contrasts[first] - contrasts[second])))
     return np.array(statistics)
 
 

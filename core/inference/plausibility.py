@@ -52,7 +52,8 @@ def _likely_cause(planes: list[np.ndarray], pixels: np.ndarray, likeness: np.nda
     green, red = colours.index("green"), colours.index("red")
     if likeness.min() > 0.9995:
         return "Its bands are all alike, as in a panchromatic or greyscale image. Use a colour image."
-    if _smoothness(planes) < _LEAST_SMOOTHNESS:
+    # Both across and down: the rows of a vineyard are rough in one direction.
+    if max(_smoothness(planes), _smoothness([plane.swapaxes(1, 2) for plane in planes])) < _LEAST_SMOOTHNESS:
         return "It is speckled like radar or noise. The model needs an optical image."
     if order := _likelier_order(planes, colours):
         return f"Its bands seem to be swapped: those taken as {', '.join(colours)} look like {order}. Check BANDS."

@@ -13,7 +13,7 @@ from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
 from .description import Stretch
 from .scene_sample import FULL_SAMPLE, sample_scene
-from .tone import UNCHANGED, ToneCurve, measure_levels, tone_curves
+from .tone import UNCHANGED, ToneCurve, measure_levels, picture_curve, tone_curves
 from .units import by_white_level, declared_scaling, like_training_imagery, stretch_curves
 
 Curves = tuple[ToneCurve, ...]  # one for each band
@@ -140,17 +140,22 @@ def _sheet_groups(raster: Raster, rule: _Rule, progress: Progress) -> list[list[
     sheets = raster.sheets()
     if len(sheets) < 2 or not rule.light:
         return []
-    sampled = []
+    # An 8-bit picture and an 11-bit sensor have much the same levels, but need different curves.
+    by_kind: dict[bool, list[tuple[float, Window, np.ndarray]]] = {}
     for sheet in sheets:
         sample = sample_scene(raster.only(sheet), rule.bands, progress, max(FULL_SAMPLE // len(sheets), 2))
         if sample is not None:
             _, middle = measure_levels(sample[rule.light])
+            is_picture = rule.stretch.tone and all(picture_curve(band) for band in sample[rule.light])
             # Thousands of sheets need no more than a few cells each.
             kept = sample[:, :: 1 + len(sheets) // FULL_SAMPLE].copy()
-            sampled.append((max(float(np.median(middle)), 1e-30), sheet, kept))
-    sampled.sort(key=lambda entry: entry[0])
-    levels = np.log([level for level, _, _ in sampled])
-    return [[sampled[index][1:] for index in group] for group in _split_at_gaps(levels, np.arange(len(levels)))]
+            by_kind.setdefault(is_picture, []).append((max(float(np.median(middle)), 1e-30), sheet, kept))
+    groups = []
+    for sampled in by_kind.values():
+        sampled.sort(key=lambda entry: entry[0])
+        levels = np.log([level for level, _, _ in sampled])
+        groups += [[sampled[index][1:] for index in group] for group in _split_at_gaps(levels, np.arange(len(levels)))]
+    return groups
 
 
 def _split_at_gaps(levels: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
