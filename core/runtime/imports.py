@@ -13,25 +13,38 @@ RUNTIME_PACKAGES = ("onnxruntime", "onnx")
 TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors")
 
 
-def missing(package: str, cure: str = "with INSTALL ticked") -> LandsightError:
-    """The error for a package that is not installed. `cure` says how to run the check that installs it."""
-    return LandsightError(f"The Python package {package} is not installed. {CHECK} {cure}.")
+class MissingPackage(LandsightError):
+    """A package is absent or broken, and Check environment can install it."""
+
+    # The defaults let pickle rebuild the error when it comes from a cluster worker.
+    def __init__(self, message: str, package: str = "", for_training: bool = False) -> None:
+        super().__init__(message)
+        self.package = package
+        self.for_training = for_training
 
 
-def require(package: str, cure: str = "with INSTALL ticked") -> ModuleType:
+def missing(package: str, for_training: bool = False, state: str = "not installed") -> MissingPackage:
+    """The error for a package that cannot be used. It says how to install it, in QGIS and on the command line."""
+    ticked = ("INSTALL", "TRAINING") if for_training else ("INSTALL",)
+    options = " ".join(f"--{name}=true" for name in ticked)
+    message = (
+        f"The Python package {package} is {state}. {CHECK} with {' and '.join(ticked)} ticked. "
+        f"On the command line: qgis_process run landsight:checkenvironment {options}"
+    )
+    return MissingPackage(message, package, for_training)
+
+
+def require(package: str, for_training: bool = False) -> ModuleType:
     """Imports a package, or raises an error that says whether it is absent or broken, and how to get it."""
     try:
         return importlib.import_module(package)
     except Exception as error:  # Compiled packages fail in many ways: DLLs, numpy versions, missing symbols.
         if isinstance(error, ModuleNotFoundError) and error.name == package:
-            raise missing(package, cure) from None
-        raise LandsightError(
-            f"The Python package {package} is installed but broken: {type(error).__name__}: {error}. "
-            f"{CHECK} {cure} to get a working copy."
-        ) from None
+            raise missing(package, for_training) from None
+        raise missing(package, for_training, f"installed but broken: {type(error).__name__}: {error}") from None
 
 
 def require_training_packages() -> None:
     """Raises an error unless everything that training needs can be imported."""
     for package in (*TRAINING_PACKAGES, *RUNTIME_PACKAGES):
-        require(package, "with INSTALL and TRAINING ticked")
+        require(package, for_training=True)

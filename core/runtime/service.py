@@ -22,6 +22,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
+from .imports import MissingPackage
 from .messages import ReplyT, Request, decode, encode
 from .subprocesses import Child, Message, read_message, write_message
 
@@ -29,6 +30,10 @@ from .subprocesses import Child, Message, read_message, write_message
 LANES = 2
 # How long a caller waits for its reply before it passes on events and looks for a cancel.
 _POLL_SECONDS = 0.1
+
+
+class ChildStopped(LandsightError):
+    """The child process crashed or was killed."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,8 @@ class Service:
         self._child.send({"id": call_id, "request": encoded}, arrays)
         message, results = self._wait_for(pending, progress)
         del self._pending[call_id]
+        if "missing" in message:
+            raise MissingPackage(message["error"], *message["missing"])
         if "error" in message:
             raise LandsightError(message["error"])
         return decode(message["reply"], results)
@@ -94,7 +101,7 @@ class Service:
                 return pending.outcome.result()
             progress.check()
             if not alive:
-                raise LandsightError(
+                raise ChildStopped(
                     f"The {self._title} process stopped unexpectedly; QGIS is unaffected. {self._child.last_words()}\n"
                     "Try DEVICE=cpu or a smaller tile or batch, and run Landsight > Check environment."
                 )
@@ -134,6 +141,8 @@ def serve(requests: IO[bytes], replies: IO[bytes], *handlers: Handler) -> None:
             results: list[np.ndarray] = []
             encoded = encode(reply, results)
             send({"reply": encoded}, results)
+        except MissingPackage as error:
+            send({"error": str(error), "missing": [error.package, error.for_training]})
         except LandsightError as error:
             send({"error": str(error)})
         except Exception as error:
