@@ -141,8 +141,9 @@ def test_a_few_glints_do_not_set_the_range():
 
 def test_bands_in_every_spelling(scene, untiled):
     rgbn = raster("rgbn.tif", scene[[2, 1, 0, 3]], pixel=0.6)
-    refused("Set BANDS", "segment", INPUT=rgbn, OUTPUT="map.tif")
-    refused("takes 4 bands.*lists 3", "segment", INPUT=rgbn, BANDS=[3, 2, 1], OUTPUT="map.tif")
+    untagged = raster("untagged.tif", scene, pixel=0.6, options=["PHOTOMETRIC=MINISBLACK"])
+    refused("Set BANDS", "segment", INPUT=untagged, OUTPUT="map.tif")
+    refused("takes 4 bands.*lists 2", "segment", INPUT=rgbn, BANDS=[3, 2], OUTPUT="map.tif")
     refused("takes 4 bands.*has 1", "segment", INPUT=raster("one.tif", scene[0], pixel=0.6), OUTPUT="map.tif")
     for bands in ("3,2,1,4", [3, 2, 1, 4]):
         run_command("segment", INPUT=rgbn, BANDS=bands, PRECISION="exact", OUTPUT="map.tif")
@@ -211,7 +212,8 @@ def test_a_mosaic_has_no_seams_and_its_gaps_are_nodata(scene, untiled):
     mosaic("mosaic.vrt", paths)
     classes = segment("mosaic.vrt", BANDS=[1, 2, 3, 4])
     assert (classes > 0).sum() == scene[0].size + 50 * 50
-    assert agreement(classes[:330, :400], untiled[:, :330, :400]) > 0.999
+    # Within a halo of the gaps, the network sees their fill rather than the edge of an image.
+    assert agreement(classes[:300, :363], untiled[:, :300, :363]) > 0.999
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -285,12 +287,15 @@ def test_a_worker_that_dies_is_a_clear_error(scene):
     )
 
 
-def test_the_shipped_model_keeps_its_score_on_the_test_chips(data, tmp_path):
-    from landsight.core.accuracy.matrix import score
-    from landsight.tools.forest_data import pooled_matrix, zones
+def test_the_shipped_model_keeps_its_scores_on_places_that_it_has_not_seen(data, tmp_path):
+    """The model card's figures, less room for other processors' rounding."""
+    from landsight.tools.forest.scenes import TEST, load_scenes
+    from landsight.tools.forest.scoring import score_scenes
 
-    pairs = [(zone.image, zone.test) for zone in zones(data / "forest", "same-scenes", tmp_path)]
-    matrix, precisions = pooled_matrix(MODEL, pairs, tmp_path)
-    assert score(matrix).mean_iou >= 0.755  # The card's figure, less room for other processors' rounding.
-    assert set(precisions) == {"fast"}
+    scenes = [scene for scene in load_scenes(data / "forest") if scene.role == TEST]
+    herault = score_scenes(MODEL, [scene for scene in scenes if scene.source == "flair-herault"], "as it is", tmp_path)
+    assert herault.iou.mean() >= 0.74
+    assert herault.fast == herault.scenes == 6
+    rotterdam = score_scenes(MODEL, [scene for scene in scenes if scene.place == "rotterdam"], "as it is", tmp_path)
+    assert rotterdam.found[0] >= 0.8 and rotterdam.found[2] >= 0.97
     assert sum(path.stat().st_size for path in MODEL.parent.glob("forest.*")) < 15e6

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 # Blue, green, red and NIR in full sun; the radius of a crown in pixels; how much its far side is shaded.
-_TREES = {1: ((68, 83, 77, 170), 3.0, 0.2), 2: ((58, 78, 62, 112), 3.2, 0.75)}
+_TREES = {1: ((68, 90, 77, 170), 5.0, 0.4), 2: ((60, 74, 70, 95), 3.2, 0.85)}
 _GROUND = np.array([(128, 152, 168, 140), (98, 130, 112, 150), (170, 180, 192, 145), (112, 134, 138, 125)])
 
 
