@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .support.base import Algorithm
@@ -36,10 +35,11 @@ class StackKompsat(Algorithm):
         form.add(VirtualRasterOutput("OUTPUT", "KOMPSAT image"), "A VRT with the four bands.")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from ..core.prepare.kompsat import read_product, write_stack
+        from ..core.prepare import kompsat
+        from ..core.prepare.products import gdal_path
+        from ..core.prepare.stack import stack_product
 
-        bands = read_product(Path(run.text("INPUT")))
-        for band in bands:
-            run.progress.info(f"{band.name}: {band.path.name}, gain {band.gain:g}, offset {band.offset:g}.")
-        write_stack(bands, run.destinations.draft("OUTPUT"))
+        stack = stack_product(kompsat.read(gdal_path(run.text("INPUT"))))
+        run.outputs.protect(stack.files)
+        stack.write(run.destinations.draft("OUTPUT"), run.progress)
         return {}

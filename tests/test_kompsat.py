@@ -62,3 +62,22 @@ def test_real_metadata(data, pattern, prefix, suffix, gains, last_offset):
     assert [(band.GetDescription(), band.GetScale()) for band in layers] == list(zip(BGRN, gains, strict=True))
     assert layers[3].GetOffset() == last_offset
     assert stack.ReadAsArray()[:, 0, 0].tolist() == [1000, 2000, 3000, 9000]
+
+
+@pytest.mark.parametrize(("real", "broken"), [("<Gain>0.04<", "<Gain>inf<"), ("<Offset>-4<", "<Offset>NaN<")])
+def test_a_gain_or_offset_that_is_no_number_is_refused(real, broken):
+    metadata = Path(write_product())
+    metadata.write_bytes(metadata.read_bytes().replace(real.encode(), broken.encode()))
+    refused("of the red band, which cannot be right", "stackkompsat", INPUT=metadata, OUTPUT="stack.vrt")
+
+
+def test_the_band_files_are_protected():
+    metadata = write_product()
+    Path("link.vrt").hardlink_to("K3_N.tif")
+    refused("also an input", "stackkompsat", INPUT=metadata, OUTPUT="link.vrt")
+
+
+def test_stackbands_reads_the_same_product():
+    run("stackkompsat", INPUT=write_product(), OUTPUT="out/old.vrt")
+    run("stackbands", INPUTS=["."], OUTPUT="out/new.vrt")
+    assert Path("out/new.vrt").read_bytes() == Path("out/old.vrt").read_bytes()

@@ -19,6 +19,7 @@ from ..rasters.margins import read_image
 from ..rasters.raster import Raster
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from ..runtime.engine import Workers, run_tasks
+from .faint import faintest_vegetation
 from .ndvi import Rule, classify, ndvi
 
 # A float32 array of this many pixels takes 512 KiB, so the arithmetic stays in the processor's cache.
@@ -32,6 +33,7 @@ class NdviImage:
     raster: Raster
     red: int
     nir: int
+    faintest_nir: float = 0.0  # in scaled values; darker ground is not vegetation
 
     @classmethod
     def of(cls, raster: Raster, red: int | None = None, nir: int | None = None) -> NdviImage:
@@ -50,7 +52,7 @@ class NdviImage:
         require_bands(raster, (red, nir))
         if red == nir:
             raise LandsightError(f"RED_BAND and NIR_BAND are both {red}. They must be two different bands.")
-        return cls(raster, red=red, nir=nir)
+        return cls(raster, red=red, nir=nir, faintest_nir=faintest_vegetation(raster, nir))
 
     def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:
         """Computes a window's NDVI a few rows at a time. Gives those rows and their NDVI, with NaN for nodata."""
@@ -60,7 +62,7 @@ class NdviImage:
         strip_height = max(_PIXELS_PER_STRIP // window.width, 1)
         for top in range(0, window.height, strip_height):
             rows = slice(top, top + strip_height)
-            index = ndvi(cells.values[:, rows], red_band, nir_band)
+            index = ndvi(cells.values[:, rows], red_band, nir_band, self.faintest_nir)
             if cells.valid is not None:
                 np.copyto(index, np.nan, where=~cells.valid[rows])
             yield rows, index

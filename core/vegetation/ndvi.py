@@ -48,13 +48,14 @@ class Rule:
         return {"THRESHOLDS": ",".join(map(str, self.thresholds)), "CLASSES": ",".join(map(str, self.classes))}
 
 
-def ndvi(values: np.ndarray, red: Band, nir: Band) -> np.ndarray:
+def ndvi(values: np.ndarray, red: Band, nir: Band, faintest_nir: float = 0.0) -> np.ndarray:
     """Computes (NIR - red) / (NIR + red), after each band's scale and offset.
 
     `values` holds the stored red and NIR values, as (2, ...). The result is float32, and NaN where both are zero.
 
     Negative reflectance, common over water after atmospheric correction, counts as zero: a negative sum would flip
-    the sign and turn water into forest.
+    the sign and turn water into forest. For the same reason, the index is at most 0 where the scaled NIR is below
+    `faintest_nir`: a ratio of next to no signal is noise.
 
     >>> from types import SimpleNamespace
     >>> unscaled = SimpleNamespace(scale=1.0, offset=0.0)
@@ -75,10 +76,13 @@ def ndvi(values: np.ndarray, red: Band, nir: Band) -> np.ndarray:
         if may_be_negative:
             np.maximum(layer, 0, out=layer)
     red_layer, nir_layer = reflectance
+    is_faint = nir_layer < faintest_nir / unit if faintest_nir else None
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         index = nir_layer - red_layer
         total = np.add(nir_layer, red_layer, out=nir_layer)  # in place, to save an array
         index /= total
+    if is_faint is not None:
+        np.fmin(index, 0, out=index, where=is_faint)  # This also makes water 0 where both bands are negative.
     return index.astype(np.float32, copy=False)
 
 
