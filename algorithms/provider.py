@@ -7,13 +7,21 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingProvider,
+)
 from qgis.PyQt.QtGui import QIcon
 
 from ..core.language import tr, use_language
 from ..core.package import MODELS, RESOURCES, version
 from ..core.runtime.paths import use_home
 from .support.base import Algorithm
+from .support.parameter_types import RASTER_FORMATS
+from .support.vector_formats import offered_extensions
 
 
 def find_algorithms() -> list[type[Algorithm]]:
@@ -58,7 +66,17 @@ class Provider(QgsProcessingProvider):
         return str(RESOURCES / "icons" / "landsight.svg")
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return ["tif", "tiff", "vrt"]
+        return list(RASTER_FORMATS)
+
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        """QGIS 4 asks this instead of the method above."""
+        return [(driver, extension) for extension, driver in RASTER_FORMATS.items()]
+
+    def supportedOutputVectorLayerExtensions(self) -> list[str]:
+        return offered_extensions()
+
+    def supportedOutputTableExtensions(self) -> list[str]:
+        return offered_extensions()
 
     def defaultRasterFileExtension(self) -> str:
         return "tif"
@@ -106,6 +124,16 @@ class Workflow(QgsProcessingModelAlgorithm):
 
     def groupId(self) -> str:
         return "workflows"
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, Any]:
+        """Names the loaded results by their titles. QGIS would use the outputs' ids, such as ndvi_map."""
+        titles = {output.name(): output.description() for output in self.destinationParameterDefinitions()}
+        for layer in context.layersToLoadOnCompletion():
+            details = context.layerToLoadOnCompletionDetails(layer)
+            details.name = titles.get(details.name, details.name)
+        return {}  # This leaves the results as they are.
 
     def createInstance(self) -> Workflow:
         return Workflow(self._path)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import html
 import math
+import tempfile
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from qgis.core import (
@@ -16,12 +18,13 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ...core.errors import LandsightError
+from ...core.errors import LandsightError, explain
 from ...core.language import tr, translation_note
 from ...core.package import RESOURCES
 from ...core.runtime.imports import BASE_PACKAGES, missing
-from ...core.runtime.paths import use_base_packages
+from ...core.runtime.paths import home, use_base_packages
 from .form import Form
+from .install_offer import offer_installation
 
 if TYPE_CHECKING:
     from .run import Run
@@ -40,6 +43,7 @@ class Group(NamedTuple):
 GROUPS = {
     "mapping": Group("Map vegetation", icon="landsight"),
     "accuracy": Group("Assess maps", icon="accuracy"),
+    "inventory": Group("Stands and change", icon="landsight"),
     "blocks": Group("Urban blocks", icon="blocks"),
     "preparation": Group("Prepare", icon="preparation"),
 }
@@ -138,12 +142,19 @@ class Algorithm(QgsProcessingAlgorithm):
         except (LandsightError, ImportError, OSError, MemoryError) as error:
             failure = _readable_error(error)
         else:
+            if source := self._input_name():
+                run.destinations.name_layers(source)
             return run.destinations.results | {name: _plain_value(value) for name, value in results.items()}
         finally:
             self._layers = {}
             close_handles()
         # Raised out here so that it holds no traceback, whose frames would keep files open.
         raise failure
+
+    def _input_name(self) -> str:
+        """The name of the first input layer, or "" if there is none or it is one of several."""
+        first = next(iter(self._layers.values()), [])
+        return str(first[0].name) if len(first) == 1 else ""
 
 
 def _explain_bad_value(definition: QgsProcessingParameterDefinition, value: object) -> str:
@@ -167,10 +178,15 @@ def _readable_error(error: BaseException) -> QgsProcessingException:
         package = (error.name or "").split(".")[0]
         if package in BASE_PACKAGES:
             error = missing(package)
+    offer_installation(error)
     if isinstance(error, OSError):
-        return QgsProcessingException(
-            f"{error}. Check the free disk space and the folder's permissions. No output was changed."
-        )
+        if error.errno == errno.ENOSPC and error.filename is None:
+            # An output's disk would have been named, which leaves the folders for unfinished work.
+            return QgsProcessingException(
+                f"The disk is full where Landsight keeps unfinished work, in {home()} or {tempfile.gettempdir()}. "
+                "Free some space there."
+            )
+        return QgsProcessingException(explain(error))
     if isinstance(error, MemoryError):
         return QgsProcessingException(
             "The computer ran out of memory. Close other programs, or work on a smaller area."

@@ -23,20 +23,27 @@ from qgis.core import (
     QgsProcessingUtils,
     QgsProperty,
     QgsProviderRegistry,
+    QgsRasterFileWriter,
 )
 
 from ...core.errors import LandsightError
 from ...core.outputs import Outputs
 from ...core.progress import Progress
+from ...core.rasters.conversion import copy_to_geotiff, wrap_in_vrt
+from ...core.rasters.write_errors import noted_failures
 from .layer_features import LayerFeatures
-from .parameter_types import RasterOutput
+from .parameter_types import RASTER_FORMATS, RasterOutput
+from .style_files import write_raster_style
 from .styles import Style, StyleOnLoading
 from .tables import Table, as_qgis_fields
-from .vector_writer import write_vector_file
+from .vector_formats import WITHOUT_OWN_FIELDS, VectorFormat, extension_of, format_of
+from .vector_writer import own_column_options, write_vector_file
 
 # memory:, ogr:dbname=..., postgres://...; two letters at least, so that C:\ is a file.
 _NOT_A_FILE = re.compile(r"[A-Za-z]\w+:")
 _TABLE_IN_A_FILE = re.compile(r"ogr:dbname='(?P<path>.*)' table=\"(?P<table>.*?)\"")
+# The formats in which a table can be written without touching the others.
+_DATABASES = ("gpkg", "sqlite", "db", "gdb", "xlsx", "ods")
 
 
 class Destinations:
@@ -61,6 +68,8 @@ class Destinations:
         self._progress = progress
         self.results: dict[str, Any] = {}
         self._drafts: dict[str, Path] = {}
+        # For a raster that is asked for in the other format than the algorithm writes: the draft of that format.
+        self._conversions: dict[str, Path] = {}
         self._sinks: dict[str, Table | None] = {}  # None until the algorithm gives the table
         self._temporary: set[str] = set()
         for definition in algorithm.destinationParameterDefinitions():
@@ -88,26 +97,55 @@ class Destinations:
         return "" if name in self._temporary else os.path.abspath(self.results[name])
 
     def style(self, name: str, style: Style) -> None:
-        """Styles an output when QGIS loads it, because Processing loads results without their stored style."""
-        if name in self.results and self._context.willLoadLayerOnCompletion(self.results[name]):
-            self._context.layerToLoadOnCompletionDetails(self.results[name]).setPostProcessor(StyleOnLoading(style))
+        """Gives a raster output a style, if it is wanted: in a file beside it, and when QGIS loads it."""
+        if name in self._drafts:
+            write_raster_style(style, self._conversions.get(name, self._drafts[name]))
+            self._style_on_loading(name, style)
 
     def write(self, name: str, table: Table) -> None:
         """Writes a vector output if it is wanted: a file now, and a sink in `finish`."""
         if name in self._sinks:
             self._sinks[name] = table
         elif name in self._drafts:
-            layer_name = Path(self.results[name]).stem
-            write_vector_file(table, self._drafts[name], layer_name, self._context.transformContext(), self._progress)
+            draft = self._drafts[name]
+            write_vector_file(
+                table, draft, _vector_format(name, draft), self._context.transformContext(), self._progress
+            )
             if table.style:
-                self.style(name, table.style)
+                self._style_on_loading(name, table.style)
 
     def finish(self) -> None:
-        """Writes the sinks, unless the run has been cancelled."""
+        """Converts rasters and writes the sinks, unless the run has been cancelled."""
         self._progress.check()
+        for name, wanted in self._conversions.items():
+            written = self._drafts[name]
+            if written.suffix == ".vrt":
+                copy_to_geotiff(written, wanted, self._progress)
+                written.unlink()
+            else:
+                wrap_in_vrt(written, wanted)
         for name, table in self._sinks.items():
             if table is not None:
                 self._write_sink(name, table)
+
+    def name_layers(self, source: str) -> None:
+        """Adds the name of the input to those of temporary results, which would be alike for every run."""
+        for name in self._temporary:
+            title = self._algorithm.parameterDefinition(name).description()
+            details = self._loading_details(name)
+            if details is not None and details.name == title:
+                details.name = f"{title} ({source})"
+
+    def _loading_details(self, name: str) -> QgsProcessingContext.LayerDetails | None:
+        """How QGIS will load an output, or None if it will not."""
+        if name in self.results and self._context.willLoadLayerOnCompletion(self.results[name]):
+            return self._context.layerToLoadOnCompletionDetails(self.results[name])
+        return None
+
+    def _style_on_loading(self, name: str, style: Style) -> None:
+        """Processing loads results without their stored style."""
+        if (details := self._loading_details(name)) is not None:
+            details.setPostProcessor(StyleOnLoading(style))
 
     def _claim(
         self, definition: QgsProcessingParameterDefinition, outputs: Outputs, inputs: Sequence[LayerFeatures]
@@ -126,11 +164,25 @@ class Destinations:
             self._temporary.add(name)
 
         appends = isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping()
+        if definition.type() == "sink" and not (is_unnamed or appends):
+            destination = _as_file(destination)
         if definition.type() == "sink" and (is_unnamed or appends or _NOT_A_FILE.match(destination)):
-            _refuse_input_table(destination, inputs)
+            _refuse_input_table(self._table_of(destination, appends), inputs, outputs)
             self._sinks[name] = None
-        else:
-            self._claim_file(definition, outputs)
+            return
+        if not is_unnamed:
+            self._parameters[name] = _with_destination(value, _with_extension(destination, definition))
+        self._claim_file(definition, outputs)
+
+    def _table_of(self, destination: str, appends: bool) -> tuple[str, str]:
+        """The file that a sink writes into and its table there. Each is "" if it has none."""
+        if match := _TABLE_IN_A_FILE.match(destination):
+            return match["path"], match["table"]
+        if not appends:
+            return "", ""
+        layer = QgsProcessingUtils.mapLayerFromString(destination, self._context, allowLoadingNewLayers=False)
+        uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source() if layer else destination)
+        return uri.get("path") or "", uri.get("layerName") or ""
 
     def _claim_file(self, definition: QgsProcessingParameterDefinition, outputs: Outputs) -> None:
         name = definition.name()
@@ -139,28 +191,57 @@ class Destinations:
         else:
             target = self._algorithm.parameterAsOutputLayer(self._parameters, name, self._context)
         self.results[name] = target
-        self._drafts[name] = outputs.draft(target)
-        extension = Path(target).suffix.lower().removeprefix(".")
-        if isinstance(definition, RasterOutput) and extension not in definition.extensions:
-            raise LandsightError(
-                f"{name} is written as .{definition.extensions[0]}, so it cannot be {Path(target).name}. Rename it."
-            )
+        if isinstance(definition, RasterOutput):
+            self._claim_raster(name, Path(target), definition.defaultFileExtension(), outputs)
+        else:
+            self._drafts[name] = outputs.draft(target, named=definition.type() == "sink")
+        if definition.type() == "sink":
+            _vector_format(name, self._drafts[name])  # This refuses an unfit format before the work.
+
+    def _claim_raster(self, name: str, target: Path, written_as: str, outputs: Outputs) -> None:
+        """Claims a raster that the algorithm writes with the extension `written_as`, whichever is asked for."""
+        wanted = RASTER_FORMATS.get(extension_of(target.name))
+        if wanted == RASTER_FORMATS[written_as]:
+            self._drafts[name] = outputs.draft(target)
+            return
+        if wanted is None:
+            outputs.refuse_input(target, target)
+            raise LandsightError(f"{name} is written as .{written_as}, so it cannot be {target.name}. Rename it.")
+        # A VRT holds no pixels, so the GeoTIFF stays beside it.
+        kept = [f"{target.name}.tif", f"{target.name}.tif.aux.xml"] if wanted == "VRT" else []
+        draft = self._conversions[name] = outputs.draft(target, named=True, extra_parts=kept)
+        self._drafts[name] = draft.with_name(f"{draft.name}.{written_as}")
 
     def _write_sink(self, name: str, table: Table) -> None:
         chunks: Iterable[list[QgsFeature]] = table.chunks(self._progress)
         if name not in self._temporary:
             # A lasting table is gathered first and written in one go, so that cancelling cannot leave half of it.
             chunks = [list(chain.from_iterable(chunks))]
+        path, _ = self._table_of(_as_text(self._parameters[name], self._context), appends=False)
+        file_format = format_of(path)
+        options = own_column_options(file_format.driver, table.fields) if file_format else {}
         sink, layer_id = self._algorithm.parameterAsSink(
-            self._parameters, name, self._context, as_qgis_fields(table.fields), table.wkb_type, table.crs
+            self._parameters,
+            name,
+            self._context,
+            as_qgis_fields(table.fields),
+            table.wkb_type,
+            table.crs,
+            createOptions={"layerOptions": [f"{key}={value}" for key, value in options.items()]} if options else {},
         )
         for chunk in chunks:
             if not sink.addFeatures(chunk):
                 raise LandsightError(f"Cannot write {name}: {sink.lastError()}")
-        del sink  # This closes it.
+        if not sink.flushBuffer():
+            raise LandsightError(f"Cannot write {name}: {sink.lastError()}")
+        with noted_failures() as failures:
+            del sink  # This commits and closes it.
+        for failure in failures:
+            if "disk" in failure:  # QGIS causes harmless ones too, as by indexing a table without geometries.
+                raise LandsightError(f"Cannot write {name}: {failure}")
         self.results[name] = layer_id
         if table.style:
-            self.style(name, table.style)
+            self._style_on_loading(name, table.style)
             if layer := self._context.temporaryLayerStore().mapLayer(layer_id):
                 table.style(layer)
 
@@ -174,16 +255,68 @@ def _as_text(value: Any, context: QgsProcessingContext) -> str:
     return str(value) if value else ""
 
 
-def _refuse_input_table(destination: str, inputs: Sequence[LayerFeatures]) -> None:
-    """Raises an error if the destination is a table, such as one in a GeoPackage, that is also an input."""
+def _as_file(destination: str) -> str:
+    """The plain path of a sink that replaces a whole file, even if it begins with ogr:. Others stay as they are."""
     match = _TABLE_IN_A_FILE.match(destination)
-    if not match or not os.path.exists(match["path"]):
+    if match and extension_of(match["path"]) in _DATABASES:
+        return destination
+    return match["path"] if match else destination.removeprefix("ogr:")
+
+
+def _with_extension(path: str, definition: QgsProcessingParameterDefinition) -> str:
+    """Adds the usual extension to a name that has none. The end of map_v1.2 is none."""
+    if path.endswith(("/", os.sep)) or os.path.isdir(path):
+        return path
+    name = Path(path).name
+    extension = extension_of(name)
+    if definition.type() == "fileDestination":
+        has_one = bool(extension) and not extension.isdigit()
+    else:
+        is_vector = format_of(name) is not None or extension in WITHOUT_OWN_FIELDS
+        has_one = bool(extension) and (is_vector or bool(QgsRasterFileWriter.driverForExtension(extension)))
+    return path if has_one else f"{path.rstrip('.')}.{definition.defaultFileExtension()}"
+
+
+def _with_destination(value: Any, destination: str) -> Any:
+    """An output parameter's value with another path, and still loaded afterwards if it was to be."""
+    if not isinstance(value, QgsProcessingOutputLayerDefinition):
+        return destination
+    changed = QgsProcessingOutputLayerDefinition(value)
+    changed.sink = QgsProperty.fromValue(destination)
+    return changed
+
+
+def _vector_format(name: str, path: Path) -> VectorFormat:
+    """The format in which the output `name` is written at this path."""
+    file_format = format_of(path.name)
+    if file_format is None:
+        raise LandsightError(
+            f"{name} cannot be {path.name}, because that format cannot hold its fields. Use .gpkg, .shp or .csv."
+        )
+    return file_format
+
+
+def _refuse_input_table(place: tuple[str, str], inputs: Sequence[LayerFeatures], outputs: Outputs) -> None:
+    """Raises an error if a sink's file and table are an input. Another table of an input's GeoPackage is allowed."""
+    path, table = place
+    if not path or not os.path.exists(path):
         return
-    path, table = match["path"], match["table"]
+    if extension_of(path) not in _DATABASES:
+        outputs.refuse_input(Path(path).absolute(), Path(path).absolute())
+    table = table or _first_table(path)
+    if table.lower() in _raster_tables(path):
+        raise LandsightError(f"The output table {table} is a raster in {path}. Give the output another name.")
     for layer in inputs:
         same_file = any(os.path.exists(file) and os.path.samefile(file, path) for file in layer.files)
         if same_file and table.lower() == (layer.table or _first_table(path)).lower():
             raise LandsightError(f"The output table {table} is also an input. Give the output another name.")
+
+
+def _raster_tables(path: str) -> list[str]:
+    """The names of the rasters in a GeoPackage, in small letters."""
+    return [
+        table.name().lower() for table in QgsProviderRegistry.instance().providerMetadata("gdal").querySublayers(path)
+    ]
 
 
 def _first_table(path: str) -> str:

@@ -17,6 +17,9 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
 )
 
+# The extensions of raster outputs, and GDAL's name for each format.
+RASTER_FORMATS = {"tif": "GTiff", "tiff": "GTiff", "vrt": "VRT"}
+
 
 def flattened(value: Any) -> list[Any]:
     """A parameter's value as a flat list, however it was nested.
@@ -67,18 +70,17 @@ class SheetsInput(LayersInput):
 
 
 class RasterOutput(QgsProcessingParameterRasterDestination):
-    """A GeoTIFF output. The dialog offers only the format that is really written."""
-
-    extensions: tuple[str, ...] = ("tif", "tiff")
-
-    def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        return list(self.extensions)
+    """An output that the algorithm writes as a GeoTIFF. It is converted if the user asks for a VRT."""
 
     def defaultFileExtension(self) -> str:
-        return self.extensions[0]
+        return "tif"
 
 
 class VirtualRasterOutput(RasterOutput):
-    """A VRT output."""
+    """An output that the algorithm writes as a VRT. It is converted if the user asks for a GeoTIFF."""
 
-    extensions = ("vrt",)
+    def defaultFileExtension(self) -> str:
+        return "vrt"
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return sorted(RASTER_FORMATS, key=lambda extension: extension != "vrt")  # A dialog proposes the first.

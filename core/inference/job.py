@@ -17,6 +17,7 @@ from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference
 from ..options import MAX_TILE, MIN_TILE
+from ..outputs import until_published
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
 from ..rasters.resampling import source_window
@@ -88,7 +89,8 @@ def segment(
         side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
         windows = _windows(imagery, area, side, exact=tile is not None)
         state = _run_state(labeller, predictor, mask)
-        journal = stack.enter_context(Journal(work_folder(run_name, file_stamps(raster.files), windows, state)))
+        folder = work_folder(run_name, file_stamps(raster.files), windows, state)
+        journal = stack.enter_context(until_published(output, Journal(folder)))
         run = _Run(labeller, windows, mask, journal)
         records = zip(windows, run.records(progress, cluster), strict=True)
         write_map(records, output, confidence, predictor=predictor, imagery=imagery, model_name=settings.path.name)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
 
 from ..arithmetic import divide_up
-from ..errors import LandsightError
+from ..disk import SOME_ROOM, require_room
+from ..errors import LandsightError, WriteError, cause_of
 from ..geo.grid import TILE, Grid, Window
-from ..geo.session import gdal_errors
-from ..legend import Legend, rgb, to_json
+from ..legend import VEGETATION, Legend, rgb, to_json
 from ..package import version
 from ..runtime.engine import cores
 from .raster import LEGEND_KEY, gdal_type
+from .write_errors import gdal_writing, require_whole_tiff
 
 MAX_CLASS_VALUE = 65_534  # The highest 16-bit value is kept free for nodata.
 _NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)  # the transform that GDAL reports for a file without one
@@ -23,6 +24,10 @@ _NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)  # the transform that GDAL r
 _BIGTIFF_BYTES = 2**31
 # A raster whose longer side has at most this many pixels draws quickly without overviews.
 _OVERVIEWS_ABOVE = 2048
+_INDEX_BYTES_PER_TILE = 20  # a tile's place and length in a BigTIFF take 16, and the overviews add a twelfth
+_BYTES_PER_COLOUR = 6  # in a TIFF's colour table
+_SIDECAR_END = b"</PAMDataset>"
+_OPAQUE = 255
 
 
 def class_storage(legend: Legend) -> tuple[np.dtype, int]:
@@ -73,9 +78,11 @@ class RasterWriter:
     def __init__(self, path: Path, grid: Grid, dtype: np.dtype, nodata: float, about: dict[str, str]) -> None:
         self.dtype = dtype
         self.nodata = nodata
+        self._path = path
         self._grid = grid
+        self._require_room_for_header(about)
         options = _creation_options(grid, dtype)
-        with self._errors():
+        with gdal_writing(self._path):
             driver = gdal.GetDriverByName("GTiff")
             self._dataset = driver.Create(str(path), grid.width, grid.height, 1, gdal_type(dtype), options)
             if grid.transform != _NOT_GEOREFERENCED or grid.crs:
@@ -88,6 +95,20 @@ class RasterWriter:
             self._band.SetNoDataValue(nodata)
             self._describe()
             self._overviews = self._create_overviews()
+
+    def _require_room_for_header(self, about: dict[str, str]) -> None:
+        """GDAL crashes if the disk fills up while it adds overviews."""
+        tiles = divide_up(self._grid.height, TILE) * divide_up(self._grid.width, TILE)
+        colours = 256**self.dtype.itemsize if self.dtype.kind == "u" and self.dtype.itemsize <= 2 else 0
+        levels = 1 + len(_overview_factors(self._grid))
+        size = tiles * _INDEX_BYTES_PER_TILE + levels * colours * _BYTES_PER_COLOUR + len(str(about).encode())
+        self._require_room(2 * size + SOME_ROOM)  # GDAL may write the header twice.
+
+    def _require_room(self, size: int) -> None:
+        try:
+            require_room(self._path, size)
+        except OSError as error:
+            raise WriteError(self._path, cause_of(error)) from None
 
     def _create_overviews(self) -> list[_Overview]:
         """Adds empty overviews, which fill as windows pass: building them afterwards would read everything again."""
@@ -105,8 +126,8 @@ class RasterWriter:
     def _describe(self) -> None:
         """Sets what must be in the file's header before the first pixel."""
 
-    def _errors(self) -> AbstractContextManager[None]:
-        return gdal_errors("write the output raster (is the disk full?)")
+    def _check_sidecar(self) -> None:
+        """Checks what GDAL has written beside the file on closing it."""
 
     def __enter__(self) -> RasterWriter:
         return self
@@ -114,7 +135,7 @@ class RasterWriter:
     def write(self, window: Window, values: np.ndarray) -> None:
         """Writes the (rows, columns) values of one window, and its share of each overview."""
         values = np.ascontiguousarray(values, self.dtype)
-        with self._errors():
+        with gdal_writing(self._path):
             self._dataset.WriteRaster(window.left, window.top, window.width, window.height, values.data)
             if window.bottom % TILE == 0 or window.bottom == self._grid.height:
                 self._band.FlushCache()
@@ -126,15 +147,19 @@ class RasterWriter:
         flushed = False
         try:
             if kind is None:
-                with self._errors():
+                with gdal_writing(self._path):
                     for overview in self._overviews:
                         overview.flush()
                     self._dataset.FlushCache()
                 flushed = True
         finally:
             # After a failure, closing fails too, and must not hide the first cause.
-            with self._errors() if flushed else gdal.ExceptionMgr(useExceptions=False):
+            with gdal_writing(self._path) if flushed else gdal.ExceptionMgr(useExceptions=False):
                 self._dataset.Close()
+        if flushed:
+            self._require_room(SOME_ROOM)  # GDAL does not notice when its very last write fails.
+            require_whole_tiff(self._path)
+            self._check_sidecar()
 
 
 class _Overview:
@@ -175,10 +200,17 @@ class _Overview:
 
 
 class ClassWriter(RasterWriter):
-    """Writes a class raster, with the names and colours of its legend."""
+    """Writes a class raster, with the names and colours of its legend.
 
-    def __init__(self, path: Path, grid: Grid, legend: Legend, about: dict[str, str]) -> None:
+    QGIS draws the `see_through` classes without colour, so that the imagery shows. By default that is the forest
+    legend's "other".
+    """
+
+    def __init__(
+        self, path: Path, grid: Grid, legend: Legend, about: dict[str, str], see_through: Collection[int] | None = None
+    ) -> None:
         self._legend = legend
+        self._see_through = _not_forest(legend) if see_through is None else see_through
         dtype, nodata = class_storage(legend)
         super().__init__(path, grid, dtype, nodata, about)
 
@@ -196,24 +228,45 @@ class ClassWriter(RasterWriter):
         self._dataset.SetMetadataItem(LEGEND_KEY, to_json(legend))
         names = [legend[value].name if value in legend else "" for value in range(max(legend) + 1)]
         self._band.SetCategoryNames(names)
-        self._band.SetDefaultRAT(_attribute_table(legend))
+        self._band.SetDefaultRAT(_attribute_table(legend, self._see_through))
+
+    def _check_sidecar(self) -> None:
+        """GDAL reports nothing when it cannot write the file with the class names."""
+        if gdal.GetConfigOption("GDAL_PAM_ENABLED", "YES").upper() in ("NO", "OFF", "FALSE", "0"):
+            return  # The user has switched such files off.
+        sidecar = Path(f"{self._path}.aux.xml")
+        if not sidecar.is_file() or not sidecar.read_bytes().rstrip().endswith(_SIDECAR_END):
+            raise WriteError(self._path, "the .aux.xml file with its class names is incomplete")
 
     def __enter__(self) -> ClassWriter:
         return self
 
 
-def _attribute_table(legend: Legend) -> gdal.RasterAttributeTable:
-    """A legend as a raster attribute table, with a row for each class."""
+def _not_forest(legend: Legend) -> list[int]:
+    """The class "other" of a forest legend, if it has one. It is known by its colour, as its name and value vary."""
+    deciduous, coniferous, other = (entry.colour for entry in VEGETATION.values())
+    if not {deciduous, coniferous} <= {entry.colour for entry in legend.values()}:
+        return []
+    return [entry.value for entry in legend.values() if entry.colour == other and entry.value in VEGETATION]
+
+
+def _attribute_table(legend: Legend, see_through: Collection[int]) -> gdal.RasterAttributeTable:
+    """A legend as a raster attribute table, with a row for each class.
+
+    QGIS styles the layer from it. A TIFF's own colour table cannot hold opacity.
+    """
     table = gdal.RasterAttributeTable()
     table.CreateColumn("Value", gdal.GFT_Integer, gdal.GFU_MinMax)
     table.CreateColumn("Class", gdal.GFT_String, gdal.GFU_Name)
-    for name, usage in (("Red", gdal.GFU_Red), ("Green", gdal.GFU_Green), ("Blue", gdal.GFU_Blue)):
+    channels = {"Red": gdal.GFU_Red, "Green": gdal.GFU_Green, "Blue": gdal.GFU_Blue, "Alpha": gdal.GFU_Alpha}
+    for name, usage in channels.items():
         table.CreateColumn(name, gdal.GFT_Integer, usage)
     table.SetRowCount(len(legend))
     for row, entry in enumerate(legend.values()):
         table.SetValueAsInt(row, 0, entry.value)
         table.SetValueAsString(row, 1, entry.name)
-        for column, channel in enumerate(rgb(entry.colour), 2):
+        opacity = 0 if entry.value in see_through else _OPAQUE
+        for column, channel in enumerate((*rgb(entry.colour), opacity), 2):
             table.SetValueAsInt(row, column, channel)
     return table
 
