@@ -46,6 +46,8 @@ class Product:
 
     def require_files(self) -> None:
         """Refuses a product that lacks the file of a band, and names all such files."""
+        if not self.bands:
+            raise LandsightError(f"No band of {self.name} that shows the ground was found. Give the whole product.")
         missing = [f"{posixpath.basename(band.path)} ({band.name})" for band in self.bands if not exists(band.path)]
         if missing:
             raise LandsightError(

@@ -169,6 +169,8 @@ def _warped_xml(band: StackBand, grid: Grid, nodata: float | None, with_mask: bo
     options += ["-te", *map(repr, grid.bounds()), "-ts", str(grid.width), str(grid.height)]
     options += ["-srcnodata", repr(own_nodata), "-dstnodata", repr(nodata)]
     options += ["-srcalpha" if band.has_alpha else "-nosrcalpha"]
+    if nodata is None:
+        options += ["-wo", "INIT_DEST=0"]
     if with_mask:
         options += ["-dstalpha", "-wo", "DST_ALPHA_MAX=127"]  # The mask has the band's type, and 127 fits in all.
     _, across, row_skew, _, column_skew, down = grid.transform
