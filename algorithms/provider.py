@@ -19,8 +19,8 @@ from qgis.PyQt.QtGui import QIcon
 from ..core.language import tr, use_language
 from ..core.package import MODELS, RESOURCES, version
 from ..core.runtime.paths import use_home
-from .support.base import Algorithm
-from .support.parameter_types import RASTER_FORMATS
+from .support.base import Algorithm, explain_bad_value
+from .support.parameter_types import RASTER_FORMATS, accepts_paths
 from .support.vector_formats import offered_extensions
 
 
@@ -124,6 +124,20 @@ class Workflow(QgsProcessingModelAlgorithm):
 
     def groupId(self) -> str:
         return "workflows"
+
+    def checkParameterValues(
+        self, parameters: dict[str | None, Any], context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        """Checks the values as the algorithms do. A saved model has only QGIS's own types, which refuse a product."""
+        for definition in self.parameterDefinitions():
+            value = parameters.get(definition.name())
+            if definition.type() in ("raster", "layer", "multilayer"):
+                is_acceptable = accepts_paths(definition.checkValueIsAcceptable, value, context)
+            else:
+                is_acceptable = definition.checkValueIsAcceptable(value, context)
+            if not is_acceptable:
+                return False, explain_bad_value(definition, value)
+        return True, ""
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None

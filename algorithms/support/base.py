@@ -110,7 +110,7 @@ class Algorithm(QgsProcessingAlgorithm):
         for definition in self.parameterDefinitions():
             value = parameters.get(definition.name())
             if not definition.checkValueIsAcceptable(value, context):
-                return False, _explain_bad_value(definition, value)
+                return False, explain_bad_value(definition, value)
         return True, ""
 
     def prepareAlgorithm(
@@ -157,7 +157,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return str(first[0].name) if len(first) == 1 else ""
 
 
-def _explain_bad_value(definition: QgsProcessingParameterDefinition, value: object) -> str:
+def explain_bad_value(definition: QgsProcessingParameterDefinition, value: object) -> str:
     """Says why a value was refused, and what the parameter takes."""
     name = definition.name()
     if value is None:

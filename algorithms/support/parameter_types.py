@@ -35,7 +35,7 @@ def flattened(value: Any) -> list[Any]:
     return items
 
 
-def _accepts(qgis_check: Callable[[Any, Any], bool], value: Any, context: Any) -> bool:
+def accepts_paths(qgis_check: Callable[[Any, Any], bool], value: Any, context: Any) -> bool:
     """Applies QGIS's check to all of the value but the paths that exist."""
     items = flattened(value)
     others = [item for item in items if not (isinstance(item, str) and os.path.exists(item))]
@@ -48,21 +48,21 @@ class RasterInput(QgsProcessingParameterRasterLayer):
     """One raster."""
 
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
+        return accepts_paths(super().checkValueIsAcceptable, value, context)
 
 
 class LayerInput(QgsProcessingParameterMapLayer):
     """One raster or vector layer."""
 
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
+        return accepts_paths(super().checkValueIsAcceptable, value, context)
 
 
 class LayersInput(QgsProcessingParameterMultipleLayers):
     """Several layers."""
 
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-        return _accepts(super().checkValueIsAcceptable, value, context)
+        return accepts_paths(super().checkValueIsAcceptable, value, context)
 
 
 class SheetsInput(LayersInput):
