@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from qgis.core import Qgis, QgsProcessingParameterFile
+
 from ..core.errors import LandsightError
 from .support.base import Algorithm
 from .support.form import Form
@@ -33,12 +35,16 @@ class CheckEnvironment(Algorithm):
             "Also install PyTorch, to train",
             "Downloads up to 4 GB. It needs the box above to be ticked too.",
         )
+        form.add(
+            QgsProcessingParameterFile(
+                "WHEELS", "Install from this folder", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+            ),
+            "For a computer without internet: a folder of .whl files. The report gives the command that fills it.",
+        )
         form.report("What was found, and the cure for each problem.")
         form.returns(str, DEVICE="Device that networks run on: cuda, cpu or none")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from qgis.core import Qgis
-
         from ..core.environment.check import Finding, check
         from ..core.environment.install import install
         from ..core.geo.session import gdal_version
@@ -47,16 +53,18 @@ class CheckEnvironment(Algorithm):
         installing = run.flag("INSTALL")
         if run.flag("TRAINING") and not installing:
             raise LandsightError("TRAINING only adds to INSTALL. Tick both to install the training packages.")
+        if run.path("WHEELS") and not installing:
+            raise LandsightError("WHEELS only says where INSTALL finds the packages. Tick INSTALL too.")
         check_begins_at = 0.0
         if installing:
             check_begins_at = 0.8
-            install(run.flag("TRAINING"), run.progress.part(0, check_begins_at))
+            install(run.flag("TRAINING"), run.progress.part(0, check_begins_at), run.path("WHEELS"))
 
         host = [Finding("QGIS", Qgis.version()), Finding("GDAL", gdal_version())]
         findings, device = check(host, run.progress.part(check_begins_at, 1))
         for finding in findings:
             message = f"{finding.subject}: {finding.found}. {finding.cure}".strip()
-            if finding.cure:
+            if finding.cure and not finding.is_optional:
                 run.progress.warn(message)
             else:
                 run.progress.info(message)

@@ -37,6 +37,13 @@ class OptimiseModel(Algorithm):
             "A self-contained copy that remembers these settings, with the variants beside it.",
             ONNX_FILES,
         )
+        form.file_output(
+            "DEEPNESS",
+            "Copy for Deepness",
+            "A copy of fixed size that the Deepness plugin loads. It takes 8-bit images with the bands of this one.",
+            ONNX_FILES,
+            optional=True,
+        )
         form.returns(
             float,
             AGREEMENT="Share of sample pixels on which this device's variant agrees",
@@ -46,6 +53,8 @@ class OptimiseModel(Algorithm):
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.inference.optimising import optimise
 
-        report = optimise(run.raster(), parameters.read_model(run), run.destinations.draft("OUTPUT"), run.progress)
+        output = run.destinations.draft("OUTPUT")
+        deepness = run.destinations.optional_draft("DEEPNESS")
+        report = optimise(run.raster(), parameters.read_model(run), output, run.progress, deepness)
         speed_up = report.get("speed_up") if report["passed"] else None
         return {"AGREEMENT": report.get("overall"), "SPEED_UP": speed_up}

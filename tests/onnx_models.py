@@ -24,7 +24,7 @@ def blobs(shape=(150, 210), seed=0):
     return (128 + 100 * noise / np.abs(noise).max()).astype(np.uint8)
 
 
-class _Builder:
+class Builder:
     """Collects a graph's nodes and constants."""
 
     def __init__(self):
@@ -44,6 +44,24 @@ class _Builder:
         return name
 
 
+def graph_model(name, build, shape=("n", 3, "h", "w"), *, input_name="image", dtype=np.float32, opset=13, texts=None):
+    """Writes the model that `build(add, image)` makes, and returns its path. `texts` is the metadata, as it is stored.
+
+    `build` returns the name of one output, or of several.
+    """
+    builder = Builder()
+    names = build(builder.add, input_name)
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    outputs = [helper.make_empty_tensor_value_info(each) for each in ([names] if isinstance(names, str) else names)]
+    inputs = [helper.make_tensor_value_info(input_name, kind, shape)]
+    graph = helper.make_graph(builder.nodes, "test", inputs, outputs, builder.constants)
+    made = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
+    helper.set_model_props(made, texts or {})
+    Path(name).parent.mkdir(exist_ok=True)
+    onnx.save(onnx.shape_inference.infer_shapes(made, data_prop=True), name)
+    return str(Path(name).absolute())
+
+
 def model(
     name, output="logits", shape=("n", 3, "h", "w"), nhwc=False, metadata=None, external=False, ir_version=8, opset=13
 ):
@@ -52,7 +70,7 @@ def model(
     `output` is logits, auxiliary (logits after a second, coarser output), or one of the kinds in `_head`.
     With `external`, the weights go to weights.bin.
     """
-    builder = _Builder()
+    builder = Builder()
     image = builder.add("Transpose", "image", perm=[0, 3, 1, 2]) if nhwc else "image"
     side = 2 * REACH + 1
     weights = (np.eye(3)[:, :, None, None] * np.ones((side, side)) * 60 / side**2).astype(np.float32)

@@ -15,24 +15,6 @@ from landsight.core.runtime import paths
 
 ABSENT = "raise ModuleNotFoundError('No module named onnxruntime', name='onnxruntime')"
 BROKEN = "raise ImportError('DLL load failed')"
-# Offers CUDA like the GPU wheel. Unless it `starts`, it prints why not and falls back, as that does.
-GPU_WHEEL = """
-import sys
-sys.path.pop(0)
-del sys.modules["onnxruntime"]
-import onnxruntime as real
-real.get_available_providers = lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
-real.preload_dlls = lambda: None
-class Session(real.InferenceSession):
-    def __init__(self, path, options, providers):
-        self.on_cuda = len(providers) > 1 and {starts}
-        if len(providers) > 1 and not self.on_cuda:
-            print("EP Error libcudnn.so.9: cannot open shared object file")
-        super().__init__(path, options, ["CPUExecutionProvider"])
-    def get_providers(self):
-        return real.get_available_providers() if self.on_cuda else ["CPUExecutionProvider"]
-real.InferenceSession = Session
-"""
 
 
 def as_runtime(source):
@@ -57,19 +39,6 @@ def test_absent_is_told_from_broken_and_other_algorithms_run(image, source, mess
     assert run("classifyndvi", INPUT=image, THRESHOLDS="0.2,0.5", OUTPUT="map.tif")["CLASSES"] == "3,1,2"
 
 
-def test_a_gpu_wheel_without_its_libraries_finishes_on_the_cpu_and_says_why(image):
-    as_runtime(GPU_WHEEL.format(starts=False))
-    results = run("segment", INPUT=image, OUTPUT="map.tif")
-    assert results["DEVICE"] == "cpu" and "libcudnn.so.9" in results["log"]
-    refused("DEVICE=cuda.*cuDNN", "segment", INPUT=image, DEVICE="cuda", OUTPUT="map.tif")
-
-
-def test_where_cuda_starts_the_float16_variant_is_chosen(image):
-    as_runtime(GPU_WHEEL.format(starts=True))
-    results = run("segment", INPUT=image, OUTPUT="map.tif")
-    assert (results["DEVICE"], results["PRECISION"]) == ("cuda", "fast") and "float16" in results["log"]
-
-
 def test_the_report_gives_cures_that_hold_numpy_and_nothing_is_installed_unasked(monkeypatch):
     monkeypatch.setattr("landsight.core.environment.check.TRAINING_PACKAGES", ())
     working = run("checkenvironment")
@@ -77,7 +46,8 @@ def test_the_report_gives_cures_that_hold_numpy_and_nothing_is_installed_unasked
     assert not list(Path(os.environ["LANDSIGHT_HOME"]).iterdir())
     as_runtime(ABSENT)
     assert run("checkenvironment", REPORT="report.html")["DEVICE"] == "none"
-    assert f"numpy=={np.__version__}" in Path("report.html").read_text(encoding="utf-8")
+    report = Path("report.html").read_text(encoding="utf-8")
+    assert f"numpy=={np.__version__}" in report and "pip download" in report
 
 
 def test_an_algorithm_without_shapely_points_to_the_check(monkeypatch):
@@ -112,24 +82,33 @@ def test_installing_leaves_numpy_alone_and_a_failure_keeps_the_earlier_one(monke
     folder = paths.installed_folder("training")
     assert sorted(path.name for path in folder.iterdir()) == ["sapling", "sapling-1.0.dist-info"]
     wheel("sapling", "2.0", BROKEN)
-    for package, message in (("sapling", "do not work here.*DLL load failed"), ("absent", "installation failed")):
+    for package, message in (("sapling", "do not work here.*DLL load failed"), ("absent", "No matching distribution")):
         with pytest.raises(LandsightError, match=message):
             install._install_group("training", (package,), install.SILENT)
         assert paths.installed_folder("training") == folder
         assert sorted(folder.parent.iterdir()) == sorted([folder, folder.parent / "current"])
 
 
-@pytest.mark.parametrize(
-    ("has_card", "platform", "wanted"),
-    [
-        (True, "win-amd64", "onnxruntime-gpu[cuda,cudnn]"),
-        (False, "linux-x86_64", "onnxruntime>"),
-        (True, "linux-aarch64", "onnxruntime>"),
-    ],
-)
-def test_the_right_runtime_for_the_machine(has_card, platform, wanted):
-    runtime, numpy = install.requirements_for(("onnxruntime",), has_card, platform)
-    assert runtime.startswith(wanted) and numpy == f"numpy=={np.__version__}"
+def test_a_computer_without_network_installs_from_a_folder_of_wheels(monkeypatch):
+    monkeypatch.setattr(install, "BASE_PACKAGES", ())
+    monkeypatch.setattr(install, "RUNTIME_PACKAGES", ("sapling",))
+    monkeypatch.setattr("landsight.core.environment.check.TRAINING_PACKAGES", ())
+    Path("wheels").mkdir()
+    refused("Tick INSTALL", "checkenvironment", WHEELS="wheels")
+    refused(r"no \.whl files(?s:.*)pip download.*sapling", "checkenvironment", INSTALL=True, WHEELS="wheels")
+    wheel("sapling", "1.0", "import numpy, soil", "Requires-Dist: numpy\nRequires-Dist: soil\n")
+    refused("lacks a package(?s:.*)soil", "checkenvironment", INSTALL=True, WHEELS="wheels")
+    assert paths.installed_folder("runtime") is None
+    wheel("soil", "1.0", "")
+    folder = Path("wheels").rename("휠 folder")
+    assert "WARNING" not in run("checkenvironment", INSTALL=True, WHEELS=folder)["log"]
+    assert sorted(path.name for path in paths.installed_folder("runtime").glob("*[!o]")) == ["sapling", "soil"]
+
+
+def test_packages_that_only_training_needs_are_no_warning(monkeypatch):
+    monkeypatch.setattr("landsight.core.environment.check.TRAINING_PACKAGES", ("absent",))
+    log = run("checkenvironment")["log"]
+    assert "absent: not installed. Needed only to train" in log and "WARNING" not in log
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from onnx_models import blobs, expected_labels, model
 from support import opened, pixels, raster, refused, run
 
 from landsight.core.inference.description import Description, Stretch, read_description
+from landsight.core.inference.other_tools import class_names, describe_model
 from landsight.core.legend import VEGETATION
 
 IMAGE = blobs()
@@ -103,9 +104,7 @@ def test_deepness_metadata_and_parameters_scale_alike():
 @pytest.mark.parametrize(
     ("kind", "message"),
     [
-        ({"shape": ("n", "c", "h", "w")}, "ambiguous"),
         ({"shape": (1, 3, 3, 3)}, "ambiguous"),
-        ({"output": "cropped", "shape": (1, 3, 64, 64)}, r"64 x 64.*\[1, 3, 56, 56\]"),
         ({"output": "boxes"}, r"\[1, 12288, 6\]"),
         ({"ir_version": 99}, "newer ONNX Runtime"),
         ({"metadata": {"model_type": "Detector"}}, "detector"),
@@ -189,9 +188,9 @@ def test_our_metadata_round_trips_and_deepness_keys_say_the_same():
     metadata = ours.to_metadata()
     assert read_description(metadata, "m") == ours
     del metadata["landsight"]
-    theirs = read_description(metadata, "m")
+    theirs, _ = describe_model(Path("m"), metadata, "image")
     assert theirs.pixel_size == 0.6
-    assert [entry.name for entry in theirs.classes.values()] == ["Deciduous", "Coniferous", "Other"]
+    assert class_names(Path("m"), metadata, "image", 0) == {0: "Deciduous", 1: "Coniferous", 2: "Other"}
 
 
 def test_calibration_and_check_both_get_a_rare_class():

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import platform
-import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +12,12 @@ import numpy as np
 from ..language import tr
 from ..package import version
 from ..progress import SILENT, Progress
+from ..runtime.cards import Card, find_card
 from ..runtime.engine import cores, run_tasks
 from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
 from ..runtime.paths import home, python_executable
-from ..runtime.subprocesses import NO_CONSOLE
-from .probe import Failure, TryInference, TryPackage, probe
+from .probe import Failure, TryPackage, probe, try_inference
+from .requirements import download_command
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Finding:
     subject: str
     found: str
     cure: str = ""  # empty when all is well
+    is_optional: bool = False  # the cure is advice that most users do not need
 
 
 @dataclass(frozen=True)
@@ -43,38 +43,19 @@ def check(host: Sequence[Finding] = (), progress: Progress = SILENT) -> tuple[li
 
     Returns all findings, and the device that inference gets: "cuda", "cpu" or "none".
     """
-    card = nvidia_card()
+    card = find_card()
     findings = [
         Finding("Landsight", version()),
         *host,
         Finding("Python", f"{platform.python_version()} ({python_executable()})"),
         Finding("numpy", np.__version__),
         Finding(tr("System"), tr("{system}, {cores} cores", system=platform.platform(terse=True), cores=cores())),
-        Finding("NVIDIA GPU", card or tr("none found; the CPU is used")),
+        Finding("NVIDIA GPU", _card_text(card)),
         Finding(tr("Landsight's folder"), str(home())),
     ]
-    findings += _check_packages(progress.part(0, 0.9))
-    inference, device = _check_inference(bool(card), progress)
-    return [*findings, inference], device
-
-
-def nvidia_card() -> str:
-    """The graphics card's name and driver version, or empty text if there is no NVIDIA card."""
-    program = shutil.which("nvidia-smi")
-    if program is None:
-        return ""
-    try:
-        finished = subprocess.run(
-            [program, "--query-gpu=name,driver_version", "--format=csv,noheader"],
-            capture_output=True,
-            text=True,
-            timeout=20,
-            check=True,
-            creationflags=NO_CONSOLE,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return "; ".join(finished.stdout.strip().splitlines())
+    packages = _check_packages(progress.part(0, 0.9))
+    inference, device = _check_inference(card, progress)
+    return [*findings, *packages, inference, *_offline_findings(packages, card)], device
 
 
 def package_status(package: str, folders: Sequence[Path] | None = None, progress: Progress = SILENT) -> PackageStatus:
@@ -105,15 +86,16 @@ def _check_packages(progress: Progress) -> list[Finding]:
 
     def check_package(package: str) -> Finding:
         status = package_status(package, progress=progress.quiet())
-        return Finding(package, status.found, cure="" if status.usable else cures[package])
+        cure = "" if status.usable else cures[package]
+        return Finding(package, status.found, cure, is_optional=package in TRAINING_PACKAGES)
 
     return [finding for _, finding in run_tasks(check_package, cures, progress)]
 
 
-def _check_inference(has_card: bool, progress: Progress) -> tuple[Finding, str]:
+def _check_inference(card: Card | None, progress: Progress) -> tuple[Finding, str]:
     """Runs the shipped model. Returns the finding, and the device that it ran on."""
     subject = tr("Test inference")
-    info = probe(TryInference(threads=cores()), None, progress)
+    info = try_inference(None, progress)
     if isinstance(info, Failure):
         return Finding(subject, info.problem, _install_cure()), "none"
     found = tr(
@@ -121,8 +103,26 @@ def _check_inference(has_card: bool, progress: Progress) -> tuple[Finding, str]:
         device=info.device.upper(),
         rate=info.megapixels_per_second,
     )
-    cure = ""
-    if has_card and info.fallback:
-        driver_cure = tr("The GPU is not used, because {reason}. Update the NVIDIA driver.", reason=info.fallback)
-        cure = f"{driver_cure} {_install_cure()}"
-    return Finding(subject, found, cure), info.device
+    if card is None or card.is_too_old or not info.fallback:
+        return Finding(subject, found), info.device
+    cures = [tr("The GPU is not used, because {reason}.", reason=info.fallback), _install_cure()]
+    if card.cuda is None:
+        cures.insert(1, tr("First update the NVIDIA driver."))
+    return Finding(subject, found, " ".join(cures)), info.device
+
+
+def _card_text(card: Card | None) -> str:
+    if card is None:
+        return tr("none found; the CPU is used")
+    return tr("{card}; too old for CUDA, so the CPU is used", card=card) if card.is_too_old else str(card)
+
+
+def _offline_findings(packages: Sequence[Finding], card: Card | None) -> list[Finding]:
+    """How to get the missing packages onto a computer without internet, if any that are needed are missing."""
+    wanted = [finding.subject for finding in packages if finding.cure and not finding.is_optional]
+    if not wanted:
+        return []
+    # INSTALL always renews the packages that run networks.
+    command = download_command(list(dict.fromkeys([*wanted, *RUNTIME_PACKAGES])), card)
+    cure = tr("Run this command on a computer with internet, copy its folder here, and choose it as WHEELS.")
+    return [Finding(tr("Without internet"), command, cure, is_optional=True)]

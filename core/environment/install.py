@@ -4,56 +4,65 @@ from __future__ import annotations
 
 import shutil
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
-from ..runtime.engine import cores
+from ..runtime.cards import Card, find_card
 from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
 from ..runtime.paths import group_folder, installed_folder, package_folders
-from .check import nvidia_card, package_status
-from .pip import pip_install
-from .probe import Failure, TryInference, probe
-
-_REQUIREMENTS = {"shapely": "shapely>=2", "onnxruntime": "onnxruntime>=1.21", "torch": "torch>=2.5"}
-_CUDA_RUNTIME = "onnxruntime-gpu[cuda,cudnn]>=1.21"
-_CUDA_PLATFORMS = ("linux-x86_64", "win-amd64")
+from .check import package_status
+from .pip import PipFailed, pip_install
+from .probe import Failure, try_inference
+from .requirements import download_command, has_cuda_runtime, requirements_for
 
 
-def install(with_training: bool, progress: Progress = SILENT) -> None:
-    """Installs the base packages that QGIS lacks, the packages that run models, and perhaps those that train."""
+def install(with_training: bool, progress: Progress = SILENT, wheels: Path | None = None) -> None:
+    """Installs the base packages that QGIS lacks, the packages that run models, and perhaps those that train.
+
+    With `wheels`, they come from that folder, and the network is not used.
+    """
     # Without any of Landsight's folders, the probe sees only what QGIS itself has.
     lacking = tuple(name for name in BASE_PACKAGES if not package_status(name, folders=(), progress=progress).usable)
     groups = {"base": lacking, "runtime": RUNTIME_PACKAGES, "training": TRAINING_PACKAGES if with_training else ()}
+    card = find_card()
+    command = download_command([package for packages in groups.values() for package in packages], card)
+    offline_remedy = f"run this on a computer with internet and the same operating system:\n{command}\n"
+    if wheels and not any(wheels.glob("*.whl")):
+        raise LandsightError(f"There are no .whl files in {wheels}. To fill a folder with them, {offline_remedy}")
+    if wheels and not has_cuda_runtime(wheels):
+        card = None  # The user has brought the packages for the CPU.
     for index, (group, packages) in enumerate(groups.items()):
-        if packages:
-            _install_group(group, packages, progress)
+        try:
+            if packages:
+                _install_group(group, packages, progress, card, wheels)
+        except PipFailed as error:
+            if wheels:
+                remedy = f"Check the free disk space. If {wheels} lacks a package for this QGIS, {offline_remedy}"
+            else:
+                remedy = (
+                    "Check the internet connection, the proxy (HTTPS_PROXY) and the free disk space. To install "
+                    f"without internet, {offline_remedy}Then copy the folder here, and choose it as WHEELS.\n"
+                )
+            raise LandsightError(
+                f"The installation failed, and any earlier one is still in use. {remedy}pip says:\n{error}"
+            ) from None
         progress.report((index + 1) / len(groups))
 
 
-def requirements_for(packages: tuple[str, ...], has_card: bool, platform: str = sysconfig.get_platform()) -> list[str]:
-    """What to ask pip for. The last entry holds numpy at QGIS's version, so that pip picks packages built for it."""
-    special = dict(_REQUIREMENTS)
-    if has_card and platform in _CUDA_PLATFORMS:
-        special["onnxruntime"] = _CUDA_RUNTIME
-    requirements = [special.get(package, package) for package in packages]
-    return [*requirements, f"numpy=={np.__version__}"]
-
-
-def _install_group(group: str, packages: tuple[str, ...], progress: Progress) -> None:
+def _install_group(
+    group: str, packages: tuple[str, ...], progress: Progress, card: Card | None = None, wheels: Path | None = None
+) -> None:
     """Installs into a new folder, which replaces the one in use only once it has been seen to work."""
     parent = group_folder(group)
     earlier = installed_folder(group)
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
     try:
-        requirements = requirements_for(packages, has_card=bool(nvidia_card()))
+        requirements = requirements_for(packages, card)
         progress.status(f"Installing {', '.join(requirements[:-1])}")
-        pip_install(requirements, folder, progress)
+        pip_install(requirements, folder, progress, wheels)
         _remove_numpy(folder)
         other_groups = [other for other in package_folders() if other != earlier]
         problems = _problems(group, packages, [folder, *other_groups], progress)
@@ -83,7 +92,7 @@ def _problems(group: str, packages: tuple[str, ...], folders: list[Path], progre
         if not status.usable:
             problems.append(f"{package}: {status.found}")
     if group == "runtime" and not problems:
-        inference = probe(TryInference(threads=cores()), folders, progress)
+        inference = try_inference(folders, progress)
         if isinstance(inference, Failure):
             problems.append(inference.problem)
     return problems

@@ -5,10 +5,14 @@ from __future__ import annotations
 import importlib.util
 import subprocess
 import sysconfig
+import tempfile
 import threading
+import zipfile
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from ..errors import LandsightError
 from ..progress import Progress
@@ -23,28 +27,48 @@ _OPTIONS = (
     "--no-warn-conflicts",
 )
 # The lines of pip's output that start with these words go to the user's log.
-_PROGRESS_WORDS = ("Collecting", "Downloading", "Installing", "Successfully")
+_PROGRESS_WORDS = ("Collecting", "Downloading", "Processing", "Installing", "Successfully")
 _ERROR_LINES = 8
 _POLL_SECONDS = 0.2
 
 
-def pip_install(requirements: list[str], folder: Path, progress: Progress) -> None:
-    """Installs wheels into `folder`. If pip fails, the error quotes the end of its output."""
-    with subprocess.Popen(
-        [*_pip_command(), "install", "--target", str(folder), *_OPTIONS, *requirements],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        creationflags=NO_CONSOLE,
-    ) as process:
-        last_lines = _follow_output(process, progress)
+class PipFailed(LandsightError):
+    """pip ended with an error. The text is the end of its output."""
+
+
+def pip_install(requirements: list[str], folder: Path, progress: Progress, wheels: Path | None = None) -> None:
+    """Installs wheels into `folder`: from the package index, or else only from the folder `wheels`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = []
+        if wheels:
+            source = ["--no-index", "--find-links", wheels.absolute().as_uri(), str(_numpy_stand_in(Path(scratch)))]
+        with subprocess.Popen(
+            [*_pip_command(), "install", "--target", str(folder), *_OPTIONS, *source, *requirements],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            creationflags=NO_CONSOLE,
+        ) as process:
+            last_lines = _follow_output(process, progress)
     if process.returncode:
-        raise LandsightError(
-            "The installation failed, and any earlier one is still in use. Check the internet connection, the proxy "
-            "(HTTPS_PROXY) and the free disk space. pip says:\n" + "\n".join(last_lines)
-        )
+        raise PipFailed("\n".join(last_lines))
+
+
+def _numpy_stand_in(folder: Path) -> Path:
+    """Writes an empty wheel that stands for QGIS's numpy, so that a folder of wheels needs none of that version."""
+    name = f"numpy-{np.__version__}"
+    path = folder / f"{name}-py3-none-any.whl"
+    files = {
+        "METADATA": f"Metadata-Version: 2.1\nName: numpy\nVersion: {np.__version__}\n",
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for file, text in files.items():
+            archive.writestr(f"{name}.dist-info/{file}", text)
+    return path
 
 
 def _pip_command() -> list[str]:

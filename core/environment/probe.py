@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import IO
@@ -15,6 +15,7 @@ import numpy as np
 from ..errors import Cancelled, LandsightError
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
+from ..runtime.engine import cores
 from ..runtime.messages import ReplyT, Request
 from ..runtime.service import Handler, Service, serve
 
@@ -47,8 +48,9 @@ class InferenceInfo:
 
 @dataclass(frozen=True)
 class TryInference(Request[InferenceInfo]):
-    """Asks the child to run the shipped model on the best device."""
+    """Asks the child to run the shipped model on this device."""
 
+    device: str
     threads: int
 
 
@@ -68,6 +70,17 @@ def probe(request: Request[ReplyT], folders: Sequence[Path] | None, progress: Pr
             raise
         except LandsightError as error:
             return Failure(str(error))
+
+
+def try_inference(folders: Sequence[Path] | None, progress: Progress) -> InferenceInfo | Failure:
+    """Runs the shipped model on the best device that works, as a real run would."""
+    best = probe(TryInference("auto", cores()), folders, progress)
+    if not isinstance(best, Failure):
+        return best
+    on_cpu = probe(TryInference("cpu", cores()), folders, progress)
+    if isinstance(on_cpu, Failure):
+        return on_cpu
+    return replace(on_cpu, fallback=f"CUDA failed ({best.problem})")
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -98,7 +111,7 @@ def _try_inference(request: TryInference, progress: Progress) -> InferenceInfo:
     from ..inference.network import Network
     from ..inference.signature import InputScaling
 
-    network = Network(SHIPPED_MODEL, "auto", request.threads)
+    network = Network(SHIPPED_MODEL, request.device, request.threads)
     pixels = np.random.default_rng(0).integers(0, 256, _TEST_IMAGE_SHAPE, np.uint8)
     bands = pixels.shape[2]
     network.configure(InputScaling("uint8", [1 / 255] * bands, [0.0] * bands), [pixels])

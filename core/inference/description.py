@@ -1,4 +1,4 @@
-"""What a model says about itself in its ONNX metadata: Landsight's entry, or Deepness's keys."""
+"""What a model says about itself in its ONNX metadata, in Landsight's own entry."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import LandsightError
-from ..legend import Entry, Legend, from_records
+from ..legend import Legend, from_records, palette
 
 FORMAT_VERSION = 2
 KEY = "landsight"
 # What Deepness is told for a model that names no tile size or overlap.
-_DEEPNESS_TILE = 512
+DEEPNESS_TILE = 512
 _DEEPNESS_OVERLAP = 15  # per cent
-_OTHER_MODEL_TYPES = ("detector", "regressor", "superresolution", "recognition")
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Stretch:
 class Description:
     """What is known of a model besides its graph. The field names are the keys of the stored entry.
 
-    The model takes (value / scale - mean) / std. Without a scale, the value is an 8-bit pixel and scale is 255.
+    The model takes (value / scale - mean) / std. Without a scale, `input_scaling` chooses one.
     """
 
     bands: tuple[str, ...] = ()  # a name for each channel
@@ -64,36 +63,36 @@ class Description:
     learnt_ground: str = ""  # see geo/learnt_ground.py
 
     def to_metadata(self) -> dict[str, str]:
-        """The ONNX metadata, as JSON texts: Landsight's entry, and the keys that let Deepness run the model too."""
+        """The ONNX metadata, as JSON texts: Landsight's entry, and Deepness's keys."""
         ours: dict[str, Any] = {"format": FORMAT_VERSION, **asdict(self)}
         ours["classes"] = [asdict(entry) for entry in self.classes.values()]
-        entries = {KEY: ours, **self._deepness_entries()}
-        return {key: json.dumps(value) for key, value in entries.items() if value is not None}
+        return {KEY: json.dumps(ours), **self.deepness_metadata()}
 
-    def _deepness_entries(self) -> dict[str, Any]:
-        """The same facts under Deepness's keys, with None for those to leave out."""
+    def deepness_metadata(self) -> dict[str, str]:
+        """The facts that Deepness has keys for, as JSON texts."""
         class_names = {str(channel): entry.name for channel, entry in enumerate(self.classes.values())}
-        return {
+        entries = {
             "model_type": "Segmentor",
             "class_names": class_names or None,
             "resolution": self.pixel_size and round(100 * self.pixel_size, 6),  # centimetres
             # Deepness reads this key under one spelling, and its own script writes the other.
-            "tile_size": self.tile or _DEEPNESS_TILE,
-            "tiles_size": self.tile or _DEEPNESS_TILE,
+            "tile_size": self.tile or DEEPNESS_TILE,
+            "tiles_size": self.tile or DEEPNESS_TILE,
             "tiles_overlap": round(self.overlap) or _DEEPNESS_OVERLAP,
             "standardization_mean": self.mean or None,
             "standardization_std": self.std or None,
             # Deepness blanks pixels whose best score is below this.
             "seg_thresh": 0.0 if self.architecture else None,
         }
+        return {key: json.dumps(value) for key, value in entries.items() if value is not None}
 
 
 def read_description(metadata: Mapping[str, str], name: str) -> Description:
-    """Reads Landsight's entry from a model's metadata, or else Deepness's keys. `name` is the file's, for messages."""
+    """Reads Landsight's entry from a model's metadata; it is empty without one. `name` is the file's, for messages."""
+    if KEY not in metadata:
+        return Description()
     try:
-        if KEY in metadata:
-            return _from_landsight(json.loads(metadata[KEY]), name)
-        return _from_deepness(metadata, name)
+        return _from_landsight(json.loads(metadata[KEY]), name)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise LandsightError(f"The metadata of {name} is damaged ({error!r}). Export the model again.") from None
 
@@ -105,7 +104,9 @@ def _from_landsight(entry: dict[str, Any], name: str) -> Description:
             f"{name} has model format {found}, and this Landsight reads up to {FORMAT_VERSION}. Update Landsight."
         )
     stretch = Stretch(**_with_tuples(entry["stretch"])) if entry["stretch"] else None
-    return replace(Description(**_with_tuples(entry)), classes=from_records(entry["classes"]), stretch=stretch)
+    # Other tools' models have class names without colours.
+    records = [record | {"colour": record["colour"] or palette(record["value"] - 1)} for record in entry["classes"]]
+    return replace(Description(**_with_tuples(entry)), classes=from_records(records), stretch=stretch)
 
 
 def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
@@ -115,27 +116,3 @@ def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
 
 def _as_tuples(value: Any) -> Any:
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
-
-
-def _from_deepness(metadata: Mapping[str, str], name: str) -> Description:
-    def value(key: str, default: Any = None) -> Any:
-        return json.loads(metadata[key]) if key in metadata else default
-
-    # Other exporters write this key too, and not always as JSON.
-    kind = metadata.get("model_type", "").strip('"').lower()
-    if kind in _OTHER_MODEL_TYPES:
-        raise LandsightError(f"{name} says that it is a {kind} model. Landsight runs segmentation models only.")
-    names = value("class_names", {})
-    # The names come by channel number, or as a plain list.
-    numbered = names.items() if isinstance(names, dict) else enumerate(names)
-    names = {int(channel): text for channel, text in numbered}
-    tile = value("tile_size") or value("tiles_size")
-    return Description(
-        pixel_size=float(value("resolution", 0)) / 100 or None,
-        classes={channel + 1: Entry(channel + 1, str(names[channel]), "") for channel in sorted(names)},
-        mean=tuple(map(float, value("standardization_mean", ()))),
-        std=tuple(map(float, value("standardization_std", ()))),
-        threshold=float(value("seg_thresh", 0)) or 0.5,
-        tile=tile and int(tile),
-        overlap=float(value("tiles_overlap", 0)),
-    )

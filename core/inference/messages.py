@@ -1,6 +1,6 @@
 """What the parent process asks of the inference worker, and what it gets back.
 
-A run sends `Open`, then `Configure`, then any number of `Label` or one `Optimise`.
+A run sends `Open`, then `Configure`, then any number of `Label`, `Optimise` or `ExportForDeepness`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,10 @@ from typing import TypedDict
 
 import numpy as np
 
+from ..legend import Legend
+from ..runtime.cards import Card
 from ..runtime.messages import Request
+from .description import Description
 from .signature import InputScaling, InputSpec, OutputSpec
 
 
@@ -20,8 +23,12 @@ class Opened:
     """What the model's file says, and where the model runs."""
 
     device: str  # cpu or cuda
-    fallback: str  # why it is on the CPU although the device was auto; otherwise empty
+    fallback: str  # why it is on the CPU, on a machine where CUDA was worth trying; otherwise empty
+    card: Card | None
     metadata: dict[str, str]
+    description: Description
+    side_files: list[Path]  # the files beside the model that the description was read from
+    imagenet_family: str  # see graph_facts.py
     input_spec: InputSpec
 
 
@@ -32,6 +39,7 @@ class Open(Request[Opened]):
     model: Path
     device: str  # auto, cpu or cuda
     threads: int
+    bands: int = 0  # how many the user has chosen, if any
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,10 @@ class Configured:
     """What the model turned out to do on the imagery."""
 
     output_spec: OutputSpec
+    classes: Legend  # as far as the model names them
+    unused_names: list[str]  # class names that do not fit the model's channels
     halo: int  # pixels of context that a tile needs on each side
+    tile_limit: int | None  # the longest side of a tile that fits in memory
     why_exact: str  # why the fast variant was asked for and is not used; otherwise empty
     agreement: str  # how well the fast variant agrees with float32; empty if it is not used
 
@@ -93,3 +104,12 @@ class Optimise(Request[Optimised]):
     samples: list[np.ndarray]  # (rows, columns, channels) chips to calibrate and check on
     target: Path
     metadata: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ExportForDeepness(Request[None]):
+    """Writes a copy of the model that the Deepness plugin loads."""
+
+    target: Path
+    description: Description  # with a class for each that a map of this model has
+    bands: tuple[int, ...]  # the image's band for each channel; 0 for a channel that stays empty

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,16 +14,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..arithmetic import divide_up, round_up
+from ..arithmetic import round_up
 from ..errors import LandsightError
 from ..options import MIN_TILE
+from ..runtime.cards import Card, find_card
 from ..runtime.service import LANES
-from . import probing
+from . import card_memory, enlarging, probing
 from .agreement import Agreement, compare
-from .description import Description, read_description
-from .sessions import CudaUnavailable, is_out_of_memory, open_session
-from .signature import InputScaling, OutputSpec, choose_output, decide, meaning_of, probabilities, read_input_spec
-from .tiling import Cut, cuts
+from .description import KEY
+from .graph_facts import GraphFacts, read_graph_facts
+from .other_tools import class_names, describe_model, legend_from
+from .sessions import CudaUnavailable, gist_of, has_cuda, is_out_of_memory, open_session
+from .signature import InputScaling, OutputSpec, decide, input_candidates, meaning_of, probabilities
+from .tiling import CPU_TILE, Cut, cuts
 
 _Item = TypeVar("_Item")
 
@@ -31,6 +35,10 @@ VARIANT_OF_DEVICE = {"cpu": "int8", "cuda": "fp16"}
 # Tiles of a fixed size start on multiples of at most this, since a longer stride would waste much of each tile.
 _FIXED_TILE_STRIDE = 8
 _REAL_CHIP_WIDTH = 128  # of the piece of real imagery that helps to tell what the scores mean
+_USABLE_SHARE = 0.85  # of a card's free memory; CUDA itself and the screen need the rest
+_MOST_SCORES = 2**27  # for one tile on the CPU, so that a model with very many classes gets smaller tiles
+# A model with one of these among its classes gives every pixel a class.
+_BACKGROUND_NAMES = ("background", "bg", "other", "others", "none", "unlabeled", "unlabelled", "clutter", "배경")
 
 
 def variant_path(model: Path, kind: str) -> Path:
@@ -41,7 +49,8 @@ def variant_path(model: Path, kind: str) -> Path:
 class Network:
     """A model in ONNX Runtime. Open it, `configure` it for the imagery, optionally `try_variant`, then `label`.
 
-    `device` is auto, cpu or cuda. With auto, `fallback` says why CUDA was not used.
+    `device` is auto, cpu or cuda. With auto, `fallback` says why CUDA was not used, unless this machine has neither an
+    NVIDIA card nor a build with CUDA. `bands` is how many the user has chosen, for a graph that leaves that free.
     """
 
     output_spec: OutputSpec
@@ -49,74 +58,118 @@ class Network:
     halo: int
     variant_agreement: Agreement  # set together with `variant`
 
-    def __init__(self, path: Path, device: str, threads: int) -> None:
+    def __init__(self, path: Path, device: str, threads: int, bands: int = 0) -> None:
         self.path = path
         self.threads = threads
-        self.device = "cpu" if device == "cpu" else "cuda"
+        self.card: Card | None = None if device == "cpu" else find_card()
         self.fallback = ""
         self.variant: Any = None  # the fast variant's session, once it is in use
-        self._tile_limit: int | None = None  # set after running out of memory
-        try:
-            self._open()
-        except CudaUnavailable as error:
-            if device == "cuda":
-                raise LandsightError(
-                    f"DEVICE=cuda, but {error}. Run Landsight > Check environment, or use DEVICE=auto or cpu."
-                ) from None
-            self.device = "cpu"
-            self.fallback = str(error)
-            self._open()
+        self.tile_limit: int | None = None  # the longest side of a tile that fits in memory
+        self._tensor_sizes: card_memory.TensorSizes | None = None
+        if device == "cuda" or (device == "auto" and (has_cuda() or self.card)):
+            try:
+                self._open("cuda", bands)
+                return
+            except Exception as error:  # If it is the model's fault, the CPU will say so.
+                reason = f"the first run on CUDA failed ({gist_of(str(error))})"
+                self.fallback = str(error) if isinstance(error, CudaUnavailable) else reason
+        self._open("cpu", bands)
+        if device == "cuda":
+            raise LandsightError(
+                f"DEVICE=cuda, but {self.fallback}. Run Landsight > Check environment, or use DEVICE=auto or cpu."
+            )
 
-    def _open(self) -> None:
-        """Loads the model on `self.device`, and finds out its input and output."""
-        self.session = open_session(self.path, self.device, self.threads)
+    @property
+    def _card_memory(self) -> int | None:
+        """How many bytes of the card to use, if that is known."""
+        if self.card is None or not self.card.free_memory:
+            return None
+        return int(_USABLE_SHARE * self.card.free_memory)
+
+    def _open(self, device: str, bands: int) -> None:
+        """Loads the model on a device, and finds out its input and output."""
+        self.device = device
+        self.session = open_session(self.path, device, self.threads, memory=self._card_memory)
         self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         if VARIANT_KEY in self.metadata:
             raise LandsightError(
                 f"{self.path.name} is a fast variant. Choose the main model beside it; the "
                 "variant is then used by itself."
             )
-        self.description: Description = read_description(self.metadata, self.path.name)
-        input_spec = read_input_spec([(node.name, node.type, node.shape) for node in self.session.get_inputs()])
+        inputs = [(node.name, node.type, node.shape) for node in self.session.get_inputs()]
+        self.description, self.side_files = describe_model(self.path, self.metadata, inputs[0][0] if inputs else "")
         tile = self.description.tile
-        self.input_spec = replace(input_spec, height=input_spec.height or tile, width=input_spec.width or tile)
-        self.output_spec = self._first_run()
-        # Landsight's own architectures are known to take any size.
-        any_size = bool(self.description.architecture) or probing.takes_any_size(
-            self.session, self.input_spec, self.output_spec
-        )
-        self._size_multiple = 1 if any_size else self.description.stride
-
-    def _first_run(self) -> OutputSpec:
-        size = probing.trial_size(self.input_spec)
-        try:
-            outputs = probing.outputs_for_zeros(self.session, self.input_spec, size)
-        except Exception as error:
-            # A missing cuDNN shows at the first run, not before.
-            if self.device == "cuda":
-                raise CudaUnavailable(f"the first run on CUDA failed ({str(error)[:400]})") from None
-            raise LandsightError(
-                f"The model fails on a tile of {size[0]} x {size[1]} pixels. If it takes one size only, "
-                f"export it with that size fixed. ONNX Runtime says: {error}"
-            ) from None
-        return choose_output(outputs, self.input_spec, size)
+        candidates = [
+            replace(candidate, height=candidate.height or tile, width=candidate.width or tile)
+            for candidate in input_candidates(inputs, bands or len(self.description.bands))
+        ]
+        self.input_spec, self.output_spec = probing.find_signature(self.session, candidates)
+        # Landsight's own architectures are known to take any size, and to return probabilities.
+        self.graph_facts = GraphFacts()
+        self._size_multiple = 1
+        if not self.description.architecture:
+            self.graph_facts = read_graph_facts(self.path, self.input_spec.name, self.output_spec.name)
+            if not probing.takes_any_size(self.session, self.input_spec, self.output_spec):
+                self._size_multiple = self.description.stride
+        self._class_names: dict[int, str] | list[str] = {}
+        if KEY not in self.metadata:
+            index = [node.name for node in self.session.get_outputs()].index(self.output_spec.name)
+            self._class_names = class_names(self.path, self.metadata, self.input_spec.name, index)
 
     def configure(self, scaling: InputScaling, samples: Sequence[np.ndarray]) -> None:
-        """Settles the scaling, what the scores mean, and the halo. `samples` are (rows, columns, channels) chips."""
+        """Settles the scaling, what the output means, and the halo. `samples` are (rows, columns, channels) chips."""
         self.scaling = scaling
         description = self.description
         if description.architecture and description.halo is not None:
             # Landsight trained this model, so nothing has to be measured.
             self.output_spec = replace(self.output_spec, meaning="probabilities")
             self.halo = description.halo
+        else:
+            self._measure(samples)
+        self._limit_tiles()
+
+    def _measure(self, samples: Sequence[np.ndarray]) -> None:
+        """Finds out what the output of another tool's model covers and means, and how far the model looks."""
+        input_spec = self.input_spec
+        if input_spec.height and input_spec.height == input_spec.width:
+            self.output_spec = probing.cropped_or_shrunken(
+                self._own_output, input_spec.height, self.output_spec, samples
+            )
+        stride = self.description.stride
+        strip, shifted_strip, shift = probing.shifted_strips(input_spec, self.output_spec.margin, stride, samples)
+        [real] = self.cropped([samples[0][: len(strip), :_REAL_CHIP_WIDTH]])
+        first, second, on_real = map(self._own_output, (strip, shifted_strip, real))
+        meaning = meaning_of([first, second, on_real], self.graph_facts.last_operator)
+        if self._class_names:
+            channels = None if meaning == "labels" else self.output_spec.channels
+            self.description = replace(self.description, classes=legend_from(self._class_names, channels))
+        names = {entry.name.strip("_ ").casefold() for entry in self.description.classes.values()}
+        if meaning == "independent" and names.intersection(_BACKGROUND_NAMES):
+            meaning = "probabilities"
+        self.output_spec = replace(self.output_spec, meaning=meaning)
+        first, second = (self._on_pixels(output, strip.shape[:2]) for output in (first, second))
+        self.halo = probing.halo_for(probing.reach(first, second, shift), self.description.overlap, input_spec)
+
+    @property
+    def unused_names(self) -> list[str]:
+        """The class names that the model lists, if they could not be paired with its channels."""
+        return [] if self.description.classes else [str(name) for name in self._class_names]
+
+    def _limit_tiles(self) -> None:
+        """Sets `tile_limit` for the graph that is in use."""
+        if self.input_spec.height or self.input_spec.width:
             return
-        strip, shifted_strip, shift = probing.shifted_strips(self.input_spec, description.stride, samples)
-        height, width = strip.shape[:2]
-        [first] = self.scores([strip])
-        [second] = self.scores([shifted_strip])
-        [real] = self.scores([samples[0][:height, : min(width, _REAL_CHIP_WIDTH)]])
-        self.output_spec = replace(self.output_spec, meaning=meaning_of([first, second, real]))
-        self.halo = probing.halo_for(probing.reach(first, second, shift), description.overlap, self.input_spec)
+        if self.device == "cpu":
+            self.tile_limit = round_up(math.sqrt(_MOST_SCORES / self.output_spec.channels), self.description.stride)
+            return
+        try:
+            self._tensor_sizes = self._tensor_sizes or card_memory.measure_tensors(self.path, self.input_spec)
+        except Exception:  # Some graphs run only on CUDA. They get the tiles of a CPU.
+            self.tile_limit = CPU_TILE
+            return
+        bytes_per_value = 4 if self.variant is None else 2
+        model_bytes = self.path.stat().st_size
+        self.tile_limit = card_memory.largest_tile(self._tensor_sizes, self._card_memory, model_bytes, bytes_per_value)
 
     def try_variant(self, samples: Sequence[np.ndarray], digest: str) -> str:
         """Switches to this device's fast variant if it agrees on the samples. Otherwise returns why not.
@@ -127,7 +180,7 @@ class Network:
         if not path.is_file():
             return f"there is no {path.name} beside the model (optimisemodel makes one)"
         try:
-            session = open_session(path, self.device, self.threads, half=True)
+            session = open_session(path, self.device, self.threads, half=True, memory=self._card_memory)
             made_for = json.loads(session.get_modelmeta().custom_metadata_map.get(VARIANT_KEY, "{}"))
             if made_for.get("source") != digest:
                 return f"{path.name} was made from another model file (optimisemodel makes a new one)"
@@ -141,6 +194,7 @@ class Network:
         self.variant = session
         self.variant_agreement = agreement
         self.session = None  # Dropping the float32 session frees its memory.
+        self._limit_tiles()
         return ""
 
     def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:
@@ -156,16 +210,21 @@ class Network:
         return compare(exact, fast, [probabilities(score, meaning) for score in scores])
 
     def cropped(self, chips: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The chips, cut down to one tile where the model's size is fixed."""
-        return [chip[: self.input_spec.height, : self.input_spec.width] for chip in chips]
+        """The chips as tiles: with the margin that the model crops, and cut down where its size is fixed."""
+        return [self._with_margin(chip)[: self.input_spec.height, : self.input_spec.width] for chip in chips]
+
+    def _with_margin(self, pixels: np.ndarray) -> np.ndarray:
+        margin = self.output_spec.margin
+        return np.pad(pixels, [(margin, margin), (margin, margin), (0, 0)], "symmetric") if margin else pixels
 
     def label(self, pixels: np.ndarray, confidence: bool = False) -> list[np.ndarray]:
         """The winning channel of each of (rows, columns, channels) pixels, and on request its probability.
 
         When memory runs out, it halves the tiles and tries again. The smaller size holds for later calls too.
         """
+        longest = max(pixels.shape[:2])
         while True:
-            tile = self._tile_limit or max(pixels.shape[:2])
+            tile = min(longest, self.tile_limit or longest)
             try:
                 return self._label_in_tiles(pixels, tile, confidence)
             except Exception as error:
@@ -176,7 +235,7 @@ class Network:
                         f"The {self.device} ran out of memory even with the smallest tiles. Close other programs, "
                         "or use another DEVICE."
                     ) from None
-                self._tile_limit = round_up(tile / 2, self.description.stride)
+                self.tile_limit = round_up(tile / 2, self.description.stride)
 
     def _label_in_tiles(self, pixels: np.ndarray, tile: int, confidence: bool) -> list[np.ndarray]:
         height, width = pixels.shape[:2]
@@ -185,8 +244,13 @@ class Network:
             results.append(np.empty((height, width), np.float32))
         down = self._cuts(height, self.input_spec.height, tile)
         across = self._cuts(width, self.input_spec.width, tile)
+        padded = self._with_margin(pixels)
+        extra = 2 * self.output_spec.margin
         for group in _in_groups(list(product(down, across)), self.input_spec.batch):
-            tiles = [pixels[rows.seen, columns.seen] for rows, columns in group]
+            tiles = [
+                padded[rows.seen.start : rows.seen.stop + extra, columns.seen.start : columns.seen.stop + extra]
+                for rows, columns in group
+            ]
             for (rows, columns), layers in zip(group, self._label_tiles(tiles, confidence), strict=True):
                 for result, layer in zip(results, layers, strict=True):
                     result[rows.kept, columns.kept] = layer[rows.crop, columns.crop]
@@ -195,7 +259,8 @@ class Network:
     def _cuts(self, length: int, fixed_side: int | None, tile: int) -> list[Cut]:
         stride = self.description.stride
         if fixed_side:
-            return cuts(length, fixed_side, self.halo, min(stride, _FIXED_TILE_STRIDE), even=False)
+            labelled_side = fixed_side - 2 * self.output_spec.margin
+            return cuts(length, labelled_side, self.halo, min(stride, _FIXED_TILE_STRIDE), even=False)
         return cuts(length, tile, self.halo, stride)
 
     def _label_tiles(self, tiles: list[np.ndarray], confidence: bool) -> list[list[np.ndarray]]:
@@ -213,14 +278,20 @@ class Network:
         return results
 
     def scores(self, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The float32 graph's (channels, rows, columns) output for each tile."""
-        axis = self.output_spec.channel_axis
+        """The float32 graph's (channels, rows, columns) output for each tile, with one value for each pixel."""
         results = []
         for group, batch in self.batches(tiles):
-            [output] = self.session.run([self.output_spec.name], {self.input_spec.name: self.scaled(batch)})
-            channels_first = np.moveaxis(output, axis, 1) if axis else output[:, None]
-            results += self._unpadded(channels_first, group, batch)
+            results += self._unpadded(self._run(batch), group, batch)
         return results
+
+    def _own_output(self, tile: np.ndarray) -> np.ndarray:
+        """The (channels, rows, columns) output for one padded tile, just as the graph gives it."""
+        return self._run(self._batch_of([tile]))[0]
+
+    def _run(self, batch: np.ndarray) -> np.ndarray:
+        [output] = self.session.run([self.output_spec.name], {self.input_spec.name: self.scaled(batch)})
+        axis = self.output_spec.channel_axis
+        return np.moveaxis(output, axis, 1) if axis else output[:, None]
 
     def variant_labels(self, variant: Any, tiles: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The (rows, columns) winning channels for each tile, from a variant's session."""
@@ -246,16 +317,30 @@ class Network:
         return np.stack(padded + repeats)
 
     def _unpadded(self, output: np.ndarray, tiles: Sequence[np.ndarray], batch: np.ndarray) -> list[np.ndarray]:
-        """Splits a batch's output, whose last axes are rows and columns, into an array of each tile's own size."""
-        shrink = self.output_spec.shrink
-        if output.shape[-2:] != tuple(divide_up(side, shrink) for side in batch.shape[1:3]):
+        """Splits a batch's output into an array of each tile's own size, less the margin that the model crops."""
+        output = self._on_pixels(output, batch.shape[1:3])
+        extra = 2 * self.output_spec.margin
+        return [
+            layers[..., : tile.shape[0] - extra, : tile.shape[1] - extra]
+            for layers, tile in zip(output, tiles, strict=False)
+        ]
+
+    def _on_pixels(self, output: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+        """Enlarges an output for tiles of `size`, whose last axes are rows and columns, to one value for each pixel."""
+        output_spec = self.output_spec
+        shape = tuple(side - 2 * output_spec.margin for side in size)
+        if output.shape[-2:] == shape:
+            return output
+        if not np.allclose(output.shape[-2:], np.divide(shape, output_spec.shrink), atol=0.99):
             raise LandsightError(
-                f"For a tile of {list(batch.shape[1:3])} pixels the model returns {list(output.shape)}, "
+                f"For a tile of {list(size)} pixels the model returns {list(output.shape)}, "
                 "which cannot be laid over it. Export the model with a fixed input size."
             )
-        if shrink > 1:
-            output = output.repeat(shrink, -2).repeat(shrink, -1)
-        return [layers[..., : tile.shape[0], : tile.shape[1]] for layers, tile in zip(output, tiles, strict=False)]
+        corners = enlarging.has_aligned_corners(self.input_spec, output_spec)
+        # Variants of format 1 return coarse labels too.
+        if output_spec.meaning == "labels" or output.dtype.kind != "f":
+            return enlarging.repeated(output, shape, corners)
+        return enlarging.interpolated(output, shape, corners)
 
     def scaled(self, batch: np.ndarray) -> np.ndarray:
         """An NHWC batch of pixels as the float32 graph takes it."""

@@ -6,11 +6,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from ..errors import LandsightError
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import band_roles
 from ..rasters.raster import Raster
-from .messages import Optimise, VariantReport
+from .imagery import Imagery
+from .messages import ExportForDeepness, Optimise, VariantReport
 from .network import VARIANT_OF_DEVICE
 from .predictor import MAX_SAMPLES, SAMPLE_SIDE, ModelSettings, Predictor
 
@@ -19,13 +23,17 @@ VARIANT_NAMES = {"int8": "INT8 (for the CPU)", "fp16": "float16 (for CUDA)"}
 _SAMPLES = 4 * MAX_SAMPLES
 
 
-def optimise(raster: Raster, settings: ModelSettings, output: Path, progress: Progress = SILENT) -> VariantReport:
+def optimise(
+    raster: Raster, settings: ModelSettings, output: Path, progress: Progress = SILENT, deepness: Path | None = None
+) -> VariantReport:
     """Writes a copy of the model that remembers its settings, with the fast variants that pass the check beside it.
 
-    Returns the report on the variant for this machine's device.
+    `deepness` gets a copy for that plugin. Returns the report on the variant for this machine's device.
     """
     with Predictor(replace(settings, fast=False), progress) as predictor:
         imagery = predictor.configure(predictor.imagery_of(raster, progress), progress)
+        if deepness:
+            _export_for_deepness(predictor, imagery, deepness, progress)
         samples, _ = imagery.sample(_SAMPLES, SAMPLE_SIDE, progress)
         description = predictor.description
         roles = tuple(band_roles(raster)[band - 1] for band in imagery.bands)
@@ -34,22 +42,40 @@ def optimise(raster: Raster, settings: ModelSettings, output: Path, progress: Pr
             description = replace(description, bands=roles)
         request = Optimise(samples=samples, target=output, metadata=description.to_metadata())
         reports = predictor.service.call(request, progress).variants
-        log_variants(reports, predictor.legend(), progress)
+        log_variants(reports, predictor.legend(), progress, wanted=VARIANT_OF_DEVICE[predictor.device])
     return reports[VARIANT_OF_DEVICE[predictor.device]]
 
 
-def log_variants(reports: Mapping[str, VariantReport], legend: Legend, progress: Progress) -> None:
-    """Tells the user how each kind of variant did. `legend` is in channel order."""
+def _export_for_deepness(predictor: Predictor, imagery: Imagery, target: Path, progress: Progress) -> None:
+    bands = sorted(set(imagery.bands) - {0})
+    if imagery.raster.dtype(bands) != np.uint8:
+        raise LandsightError(
+            f"Deepness divides every image by 255, so a copy for it needs 8-bit imagery, and {imagery.raster.name} "
+            "is not. Use an 8-bit image, or leave DEEPNESS out."
+        )
+    description = replace(predictor.description, classes=predictor.legend())
+    predictor.service.call(ExportForDeepness(target=target, description=description, bands=imagery.bands), progress)
+    progress.info(f"The copy for Deepness takes the image's bands {', '.join(map(str, bands))}, in that order.")
+    if imagery.levels:
+        progress.info("Deepness does not adjust the image's values as Landsight does, so its map will differ.")
+
+
+def log_variants(reports: Mapping[str, VariantReport], legend: Legend, progress: Progress, wanted: str = "") -> None:
+    """Tells the user how each kind of variant did. `legend` is in channel order.
+
+    A missing variant only makes runs slower. So it is a warning only for the `wanted` kind, which the user asked for.
+    """
     names = [entry.name for entry in legend.values()]
     for kind, report in reports.items():
         title = VARIANT_NAMES[kind]
+        tell_failure = progress.warn if kind == wanted else progress.info
         if "problem" in report:
-            progress.warn(f"{title} could not be made: {report['problem']}")
+            tell_failure(f"{title} could not be made, so float32 will run. {report['problem']}")
             continue
         classes = ", ".join(f"{names[int(channel)]} {share:.2%}" for channel, share in report["by_channel"].items())
         text = f"{title} agrees with float32 on {report['overall']:.2%} of sample pixels ({classes})."
         if not report["passed"]:
-            progress.warn(f"{text} That fails the check, so it was not written.")
+            tell_failure(f"{text} That fails the check, so it was not written, and float32 will run.")
         elif report["speed_up"]:
             progress.info(f"{text} It is {report['speed_up']:.1f} times as fast here.")
         else:

@@ -15,16 +15,20 @@ from ..legend import MAX_CLASSES, Entry, Legend, complete
 from ..package import SHIPPED_MODEL
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
+from ..runtime.cards import find_card
 from ..runtime.engine import cores
+from ..runtime.imports import CHECK
 from ..runtime.resume import file_hash
-from ..runtime.service import Service
+from ..runtime.service import ChildStopped, Service
 from .band_choice import choose_bands, choose_from_sets
-from .description import Description, read_description
+from .description import Description
 from .imagery import Imagery, NoValidPixels, grid_at, require_fine_enough
-from .messages import Configure, Label, Open
+from .input_scaling import IMAGENET_MEAN, IMAGENET_STD, input_scaling_for, scaling_text, takes_raw_values
+from .messages import Configure, Configured, Label, Open, Opened
+from .other_tools import HUGGING_FACE_INPUT
 from .plausibility import doubts_about
 from .radiometry import Levels, byte_stretch, given_levels, levels_for
-from .signature import InputScaling, InputSpec, OutputSpec
+from .signature import OutputSpec
 
 # A model is tried on chips from all over the image before the run: about an eighth of its pixels, within these limits.
 SAMPLE_SIDE = 192
@@ -37,7 +41,7 @@ _PIXELS_PER_SAMPLED_PIXEL = 8
 class ModelSettings:
     """What the user says about a model. Anything given overrules the model's own metadata."""
 
-    model: Path | None = None  # None: the shipped one, wherever this machine has it
+    model: Path | str | None = None  # None: the shipped one, wherever this machine has it
     bands: tuple[int, ...] = ()  # the image's band for each channel, counted from 1
     device: str = "auto"  # auto, cpu or cuda
     fast: bool = True  # use the INT8 or float16 variant, if it passes the check
@@ -51,7 +55,7 @@ class ModelSettings:
     @property
     def path(self) -> Path:
         """The model's file."""
-        return self.model or SHIPPED_MODEL
+        return Path(self.model) if self.model else SHIPPED_MODEL
 
 
 class Predictor:
@@ -71,22 +75,22 @@ class Predictor:
                 f"The model {settings.path} does not exist. Choose an .onnx file, or leave MODEL empty."
             )
         self._settings = settings
-        self.service = Service("inference.worker", "ONNX Runtime")
+        # The file is hashed while the worker loads it.
+        with ThreadPoolExecutor(1) as meanwhile:
+            digest = meanwhile.submit(file_hash, settings.path)
+            self.service, opened = _open(settings, threads or cores(), progress)
         try:
-            request = Open(model=settings.path, device=settings.device, threads=threads or cores())
-            # The file is hashed while the worker loads it.
-            with ThreadPoolExecutor(1) as meanwhile:
-                digest = meanwhile.submit(file_hash, settings.path)
-                opened = self.service.call(request, progress)
             self.digest = digest.result()
             self.device = opened.device
             self.input_spec = opened.input_spec
-            self.description = _overruled(read_description(opened.metadata, settings.path.name), settings)
+            self.description = _with_usual_scaling(_overruled(opened.description, settings), opened, progress)
         except BaseException:
             self.service.stop()
             raise
+        for file in opened.side_files:
+            progress.info(f"The model's settings were read from {file}.")
         if opened.fallback:
-            progress.warn(f"Running on the CPU, because {opened.fallback}.")
+            _log_fallback(opened, progress)
 
     def __enter__(self) -> Predictor:
         return self
@@ -105,9 +109,8 @@ class Predictor:
         progress.info(_bands_text(bands, description))
         present = [band for band in bands if band]
         grid = self._grid_for(raster, progress)
-        if description.scale is not None:
-            # With a scale, the model takes the raw values.
-            if description.scale < 1 and raster.dtype(present).kind != "f":
+        if takes_raw_values(description):
+            if description.scale and description.scale < 1 and raster.dtype(present).kind != "f":
                 raise LandsightError(
                     f"SCALE divides the pixel values, and {description.scale:g} would enlarge them. "
                     f"To multiply by {description.scale:g}, give {1 / description.scale:.6g}."
@@ -163,14 +166,34 @@ class Predictor:
         self.output_spec = configured.output_spec
         self.halo = configured.halo
         self.precision = "fast" if configured.agreement else "exact"
+        self.description = replace(self.description, classes=configured.classes)
+        if not self.description.architecture:
+            self._log_reading(configured, progress)
         if configured.why_exact:
-            progress.warn(f"Running exact (float32) instead of fast, because {configured.why_exact}.")
+            # The map is right either way, so this is no warning.
+            progress.info(f"Running exact (float32) instead of fast, because {configured.why_exact}.")
+        if self.device == "cuda" and configured.tile_limit:
+            progress.info(f"Tiles of up to {configured.tile_limit} pixels fit on the graphics card.")
         variant = ""
         if configured.agreement:
             number_type = "INT8" if self.device == "cpu" else "float16"
             variant = f" ({number_type}; {configured.agreement})"
         progress.info(f"Device: {self.device}. Precision: {self.precision}{variant}.")
         return replace(imagery, fill=fill)
+
+    def _log_reading(self, configured: Configured, progress: Progress) -> None:
+        """Says how another tool's model is read."""
+        output = configured.output_spec
+        progress.info(scaling_text(self.description, self.input_spec))
+        if output.margin:
+            progress.info(f"The model leaves out {output.margin} pixels on each side of a tile.")
+        if output.others:
+            progress.info(f"The map is the model's output {output.name}. Not used: {', '.join(output.others)}.")
+        if configured.unused_names:
+            progress.warn(
+                f"The model has {output.channels} classes, but names {len(configured.unused_names)}: "
+                f"{', '.join(configured.unused_names)}. The classes are numbered instead."
+            )
 
     def label(self, pixels: np.ndarray, confidence: bool = False, progress: Progress = SILENT) -> list[np.ndarray]:
         """The winning channel of each of (rows, columns, channels) pixels, and on request its probability."""
@@ -182,13 +205,19 @@ class Predictor:
         channels = self.output_spec.channels
         if self.output_spec.meaning == "labels":
             return complete(range(1, MAX_CLASSES), named)
+        if self.output_spec.meaning == "independent":
+            return complete(range(1, channels + 2), {channels + 1: _background(channels + 1)}, named)
         if channels == 1 and len(named) < 2:
             # A single channel tells one class from everything else.
             name = next((entry.name for entry in named.values()), "Foreground")
-            return complete((1, 2), {1: Entry(1, "Background", "#e6e6e6"), 2: Entry(2, name, "")})
+            return complete((1, 2), {1: _background(1), 2: Entry(2, name, "")})
         if self.description.architecture:
             return named
         return complete(range(1, max(channels, 2) + 1), named)
+
+
+def _background(value: int) -> Entry:
+    return Entry(value, "Background", "#e6e6e6")
 
 
 def _bands_text(bands: tuple[int, ...], description: Description) -> str:
@@ -214,22 +243,43 @@ def _overruled(description: Description, settings: ModelSettings) -> Description
     )
 
 
-def input_scaling_for(description: Description, input_spec: InputSpec, dtype: str) -> InputScaling:
-    """Rewrites (value / scale - mean) / std as one gain and one bias for each channel, for tiles in `dtype`."""
-    mean = _by_channel(description.mean, input_spec.channels, default=0, name="MEAN")
-    std = _by_channel(description.std, input_spec.channels, default=1, name="STD")
-    if not (std > 0).all():
-        raise LandsightError(f"Every STD must be above 0, but they are {std.tolist()}.")
-    # A graph that takes bytes gets them as they are; any other gets 0 to 1.
-    default_scale = 1 if input_spec.dtype == "uint8" else 255
-    scale = description.scale or default_scale
-    return InputScaling(dtype, gain=(1 / scale / std).tolist(), bias=(-mean / std).tolist())
+def _open(settings: ModelSettings, threads: int, progress: Progress) -> tuple[Service, Opened]:
+    """Starts a worker, and opens the model in it. If CUDA ends the worker, `auto` starts another for the CPU."""
+    service = Service("inference.worker", "ONNX Runtime")
+    request = Open(model=settings.path, device=settings.device, threads=threads, bands=len(settings.bands))
+    try:
+        return service, service.call(request, progress)
+    except BaseException as error:
+        service.stop()
+        # cuDNN ends the whole process when one of its libraries is missing.
+        if not isinstance(error, ChildStopped) or settings.device != "auto":
+            raise
+    service, opened = _open(replace(settings, device="cpu"), threads, progress)
+    return service, replace(opened, fallback="CUDA crashed while it started", card=find_card())
 
 
-def _by_channel(values: tuple[float, ...], channels: int, default: float, name: str) -> np.ndarray:
-    """One value for each channel, from none, one or one each. `name` is the parameter's, for the message."""
-    if len(values) not in (0, 1, channels):
-        raise LandsightError(
-            f"{name} has {len(values)} values, but the model takes {channels} channels. Give one, or one each."
+def _log_fallback(opened: Opened, progress: Progress) -> None:
+    """Says why the CPU is used. That is a warning only where there is a card that could be made to work."""
+    message = f"Running on the CPU, because {opened.fallback}."
+    if opened.card and not opened.card.is_too_old:
+        progress.warn(f"{message} {CHECK} to use the {opened.card.name}.")
+    elif opened.card:
+        progress.info(f"Running on the CPU, because the {opened.card.name} is too old for CUDA.")
+    else:
+        progress.info(message)
+
+
+def _with_usual_scaling(description: Description, opened: Opened, progress: Progress) -> Description:
+    """Gives a model that states no scaling the one that its family always has, if it is of such a family."""
+    is_stated = description.scale or description.mean or description.std or opened.side_files
+    if is_stated or "model_type" in opened.metadata:
+        return description
+    if opened.imagenet_family and opened.input_spec.channels == len(IMAGENET_MEAN):
+        progress.info(f"This is a model from {opened.imagenet_family}, so it gets ImageNet's MEAN and STD.")
+        return replace(description, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+    if opened.input_spec.name == HUGGING_FACE_INPUT:
+        progress.warn(
+            "This model seems to be from Hugging Face, but its preprocessor_config.json is not beside it. "
+            "Most such models need MEAN and STD. Put that file beside the model, or give them."
         )
-    return np.broadcast_to(values or default, channels).astype(float)
+    return description

@@ -8,7 +8,7 @@ from ..arithmetic import divide_up, round_up
 
 # Pixels kept from a tile, per side. Larger tiles waste less on halos but take more memory, of which INT8 needs less.
 _CUDA_TILE = 4096
-_CPU_TILE = 1280
+CPU_TILE = 1280
 _CPU_INT8_TILE = 2048
 _WIDE_HALO = 96  # only a wider halo wastes enough to be worth the larger INT8 tile
 
@@ -30,7 +30,7 @@ def default_tile(device: str, halo: int, fast: bool) -> int:
     """How many pixels per side to keep from a tile, when the user does not say."""
     if device == "cuda":
         return _CUDA_TILE
-    return _CPU_INT8_TILE if fast and halo > _WIDE_HALO else _CPU_TILE
+    return _CPU_INT8_TILE if fast and halo > _WIDE_HALO else CPU_TILE
 
 
 def cuts(length: int, tile: int, halo: int, stride: int, even: bool = True) -> list[Cut]:

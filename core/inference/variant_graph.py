@@ -6,6 +6,7 @@ A variant takes NHWC tiles as they are read and returns Byte labels: scaling and
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper, version_converter
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from ..quantisation.half_precision import to_float32
+from .enlarging import has_aligned_corners
 from .signature import InputScaling, InputSpec, OutputSpec, cut_off
 
 MIN_OPSET = 13  # per-channel quantisation needs it
@@ -23,15 +26,16 @@ _LABELS = "landsight_labels"
 
 
 def load_for_labels(path: Path, input_spec: InputSpec, output_spec: OutputSpec) -> tuple[onnx.ModelProto, str]:
-    """Loads a graph, cut down to what the labels need. Also returns the name of its one output, the scores."""
-    model = onnx.load(path)
+    """Loads a graph in float32, cut down to what the labels need. Also returns the name of its one output."""
+    model = to_float32(onnx.load(path))
     opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
     if opset < MIN_OPSET:
         model = version_converter.convert_version(model, MIN_OPSET)
         model.ir_version = max(model.ir_version, _MIN_IR_VERSION)
     graph = model.graph
     output = copy.deepcopy(next(output for output in graph.output if output.name == output_spec.name))
-    output.name = _before_final_softmax(graph, output_spec)
+    if output_spec.shrink == 1:  # Interpolated logits are not quite interpolated probabilities.
+        output.name = _before_final_softmax(graph, output_spec)
     del graph.output[:]
     graph.output.append(output)
     # Old exporters list the weights as inputs too, which stops them from being treated as constants.
@@ -63,21 +67,22 @@ def wrap(
 ) -> None:
     """Puts the scaling before a model's graph, and the choice of a label from the tensor `scores` after it."""
     graph = model.graph
-    builder = _NodeList(graph)
+    builder = NodeList(graph)
     _add_scaling(builder, input_spec, scaling)
     builder.nodes.extend(copy.deepcopy(node) for node in graph.node)
+    if output_spec.shrink > 1 and output_spec.meaning != "labels":
+        size = builder.add("Gather", builder.add("Shape", _PIXELS), np.array([1, 2], np.int64))
+        scores = add_score_planes(builder, scores, size, input_spec, output_spec)
+        output_spec = replace(output_spec, channel_axis=1)
     _add_labelling(builder, scores, output_spec, threshold)
-
-    del graph.node[:]
-    graph.node.extend(builder.nodes)
     pixel_shape = [None, None, None, input_spec.channels]
-    del graph.input[:]
-    graph.input.append(helper.make_tensor_value_info(_PIXELS, _tensor_type(scaling.dtype), pixel_shape))
-    del graph.output[:]
-    graph.output.append(helper.make_tensor_value_info(_LABELS, TensorProto.UINT8, [None, None, None]))
+    builder.finish(
+        helper.make_tensor_value_info(_PIXELS, _tensor_type(scaling.dtype), pixel_shape),
+        helper.make_tensor_value_info(_LABELS, TensorProto.UINT8, [None, None, None]),
+    )
 
 
-class _NodeList:
+class NodeList:
     """Collects the nodes that will replace a graph's own. Constants go straight into the graph."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
@@ -91,13 +96,23 @@ class _NodeList:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
+    def finish(self, graph_input: onnx.ValueInfoProto, graph_output: onnx.ValueInfoProto) -> None:
+        """Gives the graph these nodes, and this one input and output."""
+        graph = self._graph
+        del graph.node[:]
+        graph.node.extend(self.nodes)
+        del graph.input[:]
+        graph.input.append(graph_input)
+        del graph.output[:]
+        graph.output.append(graph_output)
+
     def _constant(self, array: np.ndarray) -> str:
         name = f"landsight_constant_{len(self._graph.initializer)}"
         self._graph.initializer.append(numpy_helper.from_array(array, name))
         return name
 
 
-def _add_scaling(builder: _NodeList, input_spec: InputSpec, scaling: InputScaling) -> None:
+def _add_scaling(builder: NodeList, input_spec: InputSpec, scaling: InputScaling) -> None:
     """Adds the nodes that turn NHWC pixels into the model's own input."""
     if input_spec.channels_last:
         value = _PIXELS
@@ -107,22 +122,53 @@ def _add_scaling(builder: _NodeList, input_spec: InputSpec, scaling: InputScalin
         per_channel = [-1, 1, 1]
     # A reshape to the same shape: without it ONNX Runtime moves the transpose past the scaling, which is
     # ten times as slow with the channels last.
-    value = builder.add("Reshape", value, np.array([0, 0, 0, -1]))
+    value = builder.add("Reshape", value, np.array([0, 0, 0, -1], np.int64))
     value = builder.add("Cast", value, to=TensorProto.FLOAT)
     value = builder.add("Mul", value, np.array(scaling.gain, np.float32).reshape(per_channel))
     if any(scaling.bias):
         value = builder.add("Add", value, np.array(scaling.bias, np.float32).reshape(per_channel))
-    builder.add("Cast", value, output=input_spec.name, to=_tensor_type(input_spec.dtype))
+    add_model_input(builder, value, input_spec)
 
 
-def _add_labelling(builder: _NodeList, scores: str, output_spec: OutputSpec, threshold: float) -> None:
+def add_model_input(builder: NodeList, value: str, input_spec: InputSpec) -> None:
+    """Makes a float32 tensor the input of a graph from `load_for_labels`."""
+    kind = TensorProto.UINT8 if input_spec.dtype == "uint8" else TensorProto.FLOAT
+    builder.add("Cast", value, output=input_spec.name, to=kind)
+
+
+def add_score_planes(
+    builder: NodeList, scores: str, size: str | np.ndarray, input_spec: InputSpec, output_spec: OutputSpec
+) -> str:
+    """Adds the nodes that make scores float32 NCHW, and that enlarge coarse ones to `size` (rows, columns)."""
+    value = builder.add("Cast", scores, to=TensorProto.FLOAT)
+    if output_spec.channel_axis is None:
+        value = builder.add("Unsqueeze", value, np.array([1], np.int64))
+    elif output_spec.channel_axis != 1:
+        value = builder.add("Transpose", value, perm=[0, 3, 1, 2])
+    if output_spec.shrink == 1:
+        return value
+    sizes = builder.add("Concat", np.array([input_spec.batch, output_spec.channels], np.int64), size, axis=0)
+    placing = "align_corners" if has_aligned_corners(input_spec, output_spec) else "half_pixel"
+    return builder.add("Resize", value, "", "", sizes, mode="linear", coordinate_transformation_mode=placing)
+
+
+def add_background(builder: NodeList, scores: str, axis: int, threshold: float) -> str:
+    """Adds a last channel to independent probabilities, which wins where none of them reaches the threshold."""
+    pads = np.zeros((2, 4), np.int64)  # before and after each axis
+    pads[1, axis] = 1
+    return builder.add("Pad", scores, pads.ravel(), np.array(threshold, np.float32))
+
+
+def _add_labelling(builder: NodeList, scores: str, output_spec: OutputSpec, threshold: float) -> None:
     """Adds the nodes that do what `signature.decide` does."""
     value = scores
-    if output_spec.channels > 1:
+    if output_spec.channel_axis and output_spec.channels > 1:
+        if output_spec.meaning == "independent":
+            value = add_background(builder, value, output_spec.channel_axis, threshold)
         value = builder.add("ArgMax", value, axis=output_spec.channel_axis, keepdims=0)
     else:
         if output_spec.channel_axis:
-            value = builder.add("Squeeze", value, np.array([output_spec.channel_axis]))
+            value = builder.add("Squeeze", value, np.array([output_spec.channel_axis], np.int64))
         if output_spec.meaning != "labels":
             value = builder.add("Cast", value, to=TensorProto.FLOAT)
             value = builder.add("GreaterOrEqual", value, np.array(cut_off(output_spec.meaning, threshold), np.float32))

@@ -18,7 +18,7 @@ from ..quantisation.calibration import emphasis_of
 from ..quantisation.half_precision import to_float16
 from ..quantisation.quantising import int8_candidates
 from ..runtime.resume import file_hash
-from .description import Description
+from .description import KEY, Description
 from .messages import VariantReport
 from .network import VARIANT_KEY, VARIANT_OF_DEVICE, Network, variant_path
 from .sessions import open_session
@@ -35,7 +35,9 @@ def write_described(source: Path, description: Description, target: Path) -> Non
     """Writes a self-contained copy of a model, with any external weights inside, that carries this description."""
     model = onnx.load(source)
     known = {entry.key: entry.value for entry in model.metadata_props}
-    helper.set_model_props(model, known | description.to_metadata())
+    ours = description.to_metadata()
+    # What the author wrote for other tools stays as it is.
+    helper.set_model_props(model, ours | known | {KEY: ours[KEY]})
     try:
         onnx.save(model, target)
     except ValueError as error:
@@ -56,7 +58,9 @@ def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Pro
     else:
         check_chips = chips
     made_for = json.dumps({"source": file_hash(network.path), "feed": asdict(network.scaling)})
-    feeds = [{network.input_spec.name: network.scaled(batch)} for _, batch in network.batches(chips)]
+    # The graph is calibrated in float32, whatever floats it was written in.
+    feed_type = np.uint8 if network.input_spec.dtype == "uint8" else np.float32
+    feeds = [{network.input_spec.name: network.scaled(batch).astype(feed_type)} for _, batch in network.batches(chips)]
     emphasis = emphasis_of([batch[..., 0] for _, batch in network.batches(labels)])
     converters: dict[str, _Converter] = {
         "int8": lambda model: int8_candidates(model, feeds, emphasis),

@@ -11,7 +11,7 @@ from ..progress import Progress
 from ..runtime.imports import require
 from ..runtime.service import Handler, serve
 from .description import read_description
-from .messages import Configure, Configured, Label, Labelled, Open, Opened, Optimise, Optimised
+from .messages import Configure, Configured, ExportForDeepness, Label, Labelled, Open, Opened, Optimise, Optimised
 from .network import Network
 
 
@@ -21,23 +21,37 @@ class _Worker:
     network: Network
 
     def open(self, request: Open, progress: Progress) -> Opened:
-        network = self.network = Network(request.model, request.device, request.threads)
+        network = self.network = Network(request.model, request.device, request.threads, request.bands)
         return Opened(
-            device=network.device, fallback=network.fallback, metadata=network.metadata, input_spec=network.input_spec
+            device=network.device,
+            fallback=network.fallback,
+            card=network.card,
+            metadata=network.metadata,
+            description=network.description,
+            side_files=network.side_files,
+            imagenet_family=network.graph_facts.imagenet_family,
+            input_spec=network.input_spec,
         )
 
     def configure(self, request: Configure, progress: Progress) -> Configured:
         network = self.network
         network.configure(request.scaling, request.samples)
         why_exact = network.try_variant(request.samples, request.digest) if request.fast else ""
-        agreement = "" if network.variant is None else str(network.variant_agreement)
-        return Configured(output_spec=network.output_spec, halo=network.halo, why_exact=why_exact, agreement=agreement)
+        return Configured(
+            output_spec=network.output_spec,
+            classes=network.description.classes,
+            unused_names=network.unused_names,
+            halo=network.halo + network.output_spec.margin,
+            tile_limit=network.tile_limit,
+            why_exact=why_exact,
+            agreement="" if network.variant is None else str(network.variant_agreement),
+        )
 
     def label(self, request: Label, progress: Progress) -> Labelled:
         return Labelled(self.network.label(request.pixels, request.confidence))
 
     def optimise(self, request: Optimise, progress: Progress) -> Optimised:
-        # Imported late, because only this request needs the onnx package.
+        # Imported late, because only this request and the next need the onnx package.
         require("onnx")
         from .variants import make_variants, write_described
 
@@ -45,6 +59,12 @@ class _Worker:
         write_described(network.path, read_description(request.metadata, request.target.name), request.target)
         network.path = request.target  # The variants belong to the copy.
         return Optimised(make_variants(network, request.samples, progress))
+
+    def export_for_deepness(self, request: ExportForDeepness, progress: Progress) -> None:
+        require("onnx")
+        from .deepness import write_for_deepness
+
+        write_for_deepness(self.network, request.description, request.bands, request.target)
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -57,4 +77,5 @@ def main(requests: IO[bytes], replies: IO[bytes]) -> None:
         Handler(Configure, worker.configure),
         Handler(Label, worker.label),
         Handler(Optimise, worker.optimise),
+        Handler(ExportForDeepness, worker.export_for_deepness),
     )

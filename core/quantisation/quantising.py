@@ -11,6 +11,7 @@ import copy
 import logging
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,6 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) ->
 
     The caller takes the first that is accurate enough; the next is quantised only when asked for.
     """
-    # The quantiser gives its advice through the root logger.
-    logging.getLogger().setLevel(logging.ERROR)
     model = _folded(model)
     kept_in_float = _output_layers(model.graph)
     equalise(model, convolutions(model.graph, kept_in_float), feeds)
@@ -48,9 +47,22 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) ->
         yield _quantised(versions.pop(), kept_in_float, feeds)
 
 
+@contextmanager
+def _without_advice() -> Iterator[None]:
+    """Silences the quantiser, which gives its advice through the root logger, and then leaves that as it was."""
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    root.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        root.setLevel(level)
+        root.handlers[:] = handlers  # Logging through the root logger gives it a handler.
+
+
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
     """A copy with batch normalisation folded into the convolutions, and a name for every node."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _without_advice():
         plain = Path(folder, "plain.onnx")
         folded = Path(folder, "folded.onnx")
         onnx.save(model, plain)
@@ -80,7 +92,7 @@ def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -
     branches = residual_branches(model.graph).keys() & {layer.output for layer in layers}
     ranges = channel_ranges(model, sorted(branches), feeds)
     overrides = {name: [{"rmin": np.array(ends.min()), "rmax": np.array(ends.max())}] for name, ends in ranges.items()}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _without_advice():
         quantization.quantize_static(
             model,
             Path(folder, "int8.onnx"),
