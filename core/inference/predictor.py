@@ -29,6 +29,7 @@ from .other_tools import HUGGING_FACE_INPUT
 from .plausibility import doubts_about
 from .radiometry import Levels, byte_stretch, given_levels, levels_for
 from .signature import OutputSpec
+from .stacks import choose_learnt_bands
 
 # A model is tried on chips from all over the image before the run: about an eighth of its pixels, within these limits.
 SAMPLE_SIDE = 192
@@ -104,6 +105,8 @@ class Predictor:
         channels = self.input_spec.channels
         if description.band_sets:
             bands = choose_from_sets(raster, self._settings.bands, description.bands, description.band_sets)
+        elif description.architecture:
+            bands = choose_learnt_bands(raster, self._settings.bands, description)
         else:
             bands = choose_bands(raster, self._settings.bands, description.bands, channels)
         progress.info(_bands_text(bands, description))
