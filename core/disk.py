@@ -30,7 +30,9 @@ def require_room(path: Path, size: int = SOME_ROOM) -> None:
     length = path.stat().st_size if existed else 0
     try:
         with path.open("ab") as file:
-            file.write(os.urandom(size))  # Some disks compress zeros to nothing.
+            noise = os.urandom(SOME_ROOM)  # Some disks compress zeros to nothing.
+            for written in range(0, size, SOME_ROOM):
+                file.write(noise[: size - written])
     finally:
         if existed:
             os.truncate(path, length)

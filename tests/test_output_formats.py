@@ -198,6 +198,11 @@ def test_loaded_results_have_readable_names(ndvi):
     context = QgsProcessingContext()
     run("classifyndvi", context=context, OUTPUT=loaded("TEMPORARY_OUTPUT"), **ndvi)
     assert [details.name for details in context.layersToLoadOnCompletion().values()] == ["NDVI classes (image)"]
+    mapped = QgsRasterLayer(raster("map.tif", [[1, 2]]), "NDVI classes (image)")
+    metrics = run("assess", context=context, INPUT=mapped, REFERENCE=mapped, METRICS=loaded("TEMPORARY_OUTPUT"))[
+        "METRICS"
+    ]
+    assert context.layerToLoadOnCompletionDetails(metrics).name == "Metrics (NDVI classes)"
 
     context = QgsProcessingContext()
     maps = {name: loaded("TEMPORARY_OUTPUT") for name in ("ndvi_map", "deeplab_map")}

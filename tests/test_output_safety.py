@@ -152,6 +152,17 @@ def test_a_file_that_cannot_grow_at_any_moment_is_a_clear_error():
     assert sweep("limit", "14", "tif", "gpkg", "csv") == []
 
 
+def test_a_full_disk_keeps_the_old_table_of_a_geopackage():
+    classes = raster("classes.tif", np.ones((60, 60), np.uint8))
+    run("samplepoints", INPUT=classes, POINTS=10, OUTPUT="all.gpkg")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (Path("all.gpkg").stat().st_size, usual[1]))
+    try:
+        refused("disk", "samplepoints", INPUT=classes, POINTS=3000, OUTPUT="ogr:dbname='all.gpkg' table=\"all\" (geom)")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
 def test_a_disk_that_is_full_for_a_moment_never_leaves_a_damaged_raster():
     grid = Grid(768, 2100, (0, 1, 0, 0, 0, -1))
     values = np.random.default_rng(0).integers(1, 4, (26, 70), np.uint8).repeat(30, 0).repeat(30, 1)[:768]

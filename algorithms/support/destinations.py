@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import secrets
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
@@ -26,7 +27,8 @@ from qgis.core import (
     QgsRasterFileWriter,
 )
 
-from ...core.errors import LandsightError
+from ...core.disk import require_room
+from ...core.errors import LandsightError, WriteError, cause_of
 from ...core.outputs import Outputs
 from ...core.progress import Progress
 from ...core.rasters.conversion import copy_to_geotiff, wrap_in_vrt
@@ -44,6 +46,8 @@ _NOT_A_FILE = re.compile(r"[A-Za-z]\w+:")
 _TABLE_IN_A_FILE = re.compile(r"ogr:dbname='(?P<path>.*)' table=\"(?P<table>.*?)\"")
 # The formats in which a table can be written without touching the others.
 _DATABASES = ("gpkg", "sqlite", "db", "gdb", "xlsx", "ods")
+_ROOM_FOR_A_TABLE = 2**18  # bytes, for a GeoPackage's own tables
+_ROOM_PER_BYTE = 3  # for the features, their spatial index and SQLite's journal
 
 
 class Destinations:
@@ -130,6 +134,9 @@ class Destinations:
 
     def name_layers(self, source: str) -> None:
         """Adds the name of the input to those of temporary results, which would be alike for every run."""
+        if self._context.expressionContext().hasVariable("model_name"):
+            return  # A model names its results itself.
+        source = re.sub(r" \(.*\)$", "", source)  # Otherwise names would grow with each step.
         for name in self._temporary:
             title = self._algorithm.parameterDefinition(name).description()
             details = self._loading_details(name)
@@ -214,10 +221,13 @@ class Destinations:
 
     def _write_sink(self, name: str, table: Table) -> None:
         chunks: Iterable[list[QgsFeature]] = table.chunks(self._progress)
+        path, _ = self._table_of(_as_text(self._parameters[name], self._context), appends=False)
         if name not in self._temporary:
             # A lasting table is gathered first and written in one go, so that cancelling cannot leave half of it.
-            chunks = [list(chain.from_iterable(chunks))]
-        path, _ = self._table_of(_as_text(self._parameters[name], self._context), appends=False)
+            features = list(chain.from_iterable(chunks))
+            chunks = [features]
+            if path:
+                _require_room_for(features, Path(path))
         file_format = format_of(path)
         options = own_column_options(file_format.driver, table.fields) if file_format else {}
         sink, layer_id = self._algorithm.parameterAsSink(
@@ -310,6 +320,15 @@ def _refuse_input_table(place: tuple[str, str], inputs: Sequence[LayerFeatures],
         same_file = any(os.path.exists(file) and os.path.samefile(file, path) for file in layer.files)
         if same_file and table.lower() == (layer.table or _first_table(path)).lower():
             raise LandsightError(f"The output table {table} is also an input. Give the output another name.")
+
+
+def _require_room_for(features: Sequence[QgsFeature], database: Path) -> None:
+    """Raises an error if the disk may not hold a new table. QGIS deletes the old table before it writes the new."""
+    size = _ROOM_FOR_A_TABLE + _ROOM_PER_BYTE * sum(feature.approximateMemoryUsage() for feature in features)
+    try:
+        require_room(database.with_name(f".{secrets.token_hex(4)}.partial"), size)
+    except OSError as error:
+        raise WriteError(database, cause_of(error)) from None
 
 
 def _raster_tables(path: str) -> list[str]:
