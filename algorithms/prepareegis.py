@@ -63,7 +63,7 @@ class PrepareEgis(Algorithm):
             else:
                 sheets.append(item)
         # Only now is it known which files the folders hold.
-        run.outputs.protect(file for sheet in sheets for file in sheet.files)
+        run.add_inputs(sheets)
 
         merger = SheetMerger(sheets, run.text("FIELD"), run.optional_integer("LEVEL"), run.class_map())
         run.progress.info(f"Merging {len(sheets)} sheets at level {merger.level}.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -28,8 +28,11 @@ from ...core.errors import LandsightError
 from ...core.geo.features import BATCH, Batch, Features
 from ...core.geo.grid import Bounds
 from ...core.geo.ground import same_crs
+from ...core.geo.session import gdal_failures
+from ...core.input_files import Watch
 from ...core.progress import SILENT, Progress
-from ...core.rasters.vectors import stored_style
+from ...core.rasters.damage import damaged
+from ...core.rasters.vectors import stored_style, vector_files
 
 if TYPE_CHECKING:
     import numpy as np
@@ -39,6 +42,7 @@ _KINDS = {Qgis.GeometryType.Point: "point", Qgis.GeometryType.Line: "line", Qgis
 _FILTER_ABOVE = 5000
 # Up to this many features are held for `read_again`, rather than read twice.
 _KEEP_UP_TO = 100_000
+_DATABASES = (".gpkg", ".sqlite")
 
 
 def crs_as_wkt(crs: QgsCoordinateReferenceSystem) -> str:
@@ -80,7 +84,9 @@ class LayerFeatures(Features):
         self.bounds = _as_bounds(selection.sourceExtent())
 
         uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-        self.files = [uri["path"]] if uri.get("path") else []
+        self.files = _files_of(layer)
+        # SQLite keeps its own readers safe, and QGIS rewrites such a file when it only opens or closes it.
+        self._watch = Watch(file for file in self.files if not file.lower().endswith(_DATABASES))
         self.table = uri.get("layerName")
         self.qml = style_in_qgis(layer, context) or stored_style(uri.get("path", ""), self.table)
 
@@ -114,10 +120,9 @@ class LayerFeatures(Features):
         if near and self._is_worth_filtering(near, reproject):
             request.setFilterRect(QgsRectangle(*near))
 
-        features = self._features(request)
         self._ids_read = []
         self._kept = []
-        while chunk := list(islice(features, BATCH)):
+        for chunk in self._chunks(request):
             self._ids_read += [feature.id() for feature in chunk]
             if keep_whole and not reproject:
                 self._kept += chunk
@@ -134,7 +139,7 @@ class LayerFeatures(Features):
             return
         # This stays empty for as long as the order is the same.
         position_of_id: dict[int, int] = {}
-        for position, feature in enumerate(self._features(QgsFeatureRequest())):
+        for position, feature in enumerate(chain.from_iterable(self._chunks(QgsFeatureRequest()))):
             if not position_of_id:
                 if position < len(self._ids_read) and self._ids_read[position] == feature.id():
                     yield position, feature
@@ -143,6 +148,19 @@ class LayerFeatures(Features):
             if feature.id() not in position_of_id:
                 raise LandsightError(f"{self.name} changed while it was being read. Run the algorithm again.")
             yield position_of_id[feature.id()], feature
+
+    def _chunks(self, request: QgsFeatureRequest) -> Iterator[list[QgsFeature]]:
+        """Reads features a batch at a time. Where a file is cut short, QGIS just stops, so GDAL is listened to."""
+        features = self._features(request)
+        while True:
+            with gdal_failures() as failures:
+                chunk = list(islice(features, BATCH))
+            self._watch.require_unchanged()
+            if failures:
+                raise damaged(self.files[0] if self.files else self.name, f"GDAL says '{failures[0].strip()}'")
+            if not chunk:
+                return
+            yield chunk
 
     def _features(self, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
         if isinstance(self._source, QgsProcessingFeatureSource):
@@ -170,6 +188,19 @@ class LayerFeatures(Features):
             # shapely has no arcs, so they become short straight lines.
             shapes = [shape if shape.isNull() else QgsGeometry(shape.constGet().segmentize()) for shape in shapes]
         return shapely.from_wkb([shape.asWkb().data() or None for shape in shapes], on_invalid="ignore")
+
+
+def _files_of(layer: QgsVectorLayer) -> list[str]:
+    """The files of a layer, and of those that it is joined to or made from."""
+    path = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path")
+    files = vector_files(path) if path else []
+    others = [join.joinLayer() for join in layer.vectorJoins()]
+    if layer.providerType() == "virtual" and (project := layer.project()):
+        others += [project.mapLayer(dependency.layerId()) for dependency in layer.dependencies()]
+    for other in others:
+        if isinstance(other, QgsVectorLayer):
+            files += _files_of(other)
+    return files
 
 
 def _as_bounds(extent: QgsRectangle) -> Bounds | None:

@@ -5,6 +5,7 @@ This happens on QGIS's main thread, so that the work in the background never tou
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from qgis.core import (
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingParameterDefinition,
     QgsProcessingUtils,
+    QgsRasterDataProvider,
     QgsRasterLayer,
     QgsVectorLayer,
 )
@@ -24,17 +26,24 @@ from qgis.PyQt.QtCore import QVariant
 
 from ...core.errors import LandsightError
 from ...core.geo.features import Features
-from ...core.geo.session import is_raster_file
-from ...core.qml import raster_style
-from ...core.rasters.raster import Raster, describe
+from ...core.geo.grid import extent_text
+from ...core.geo.session import is_raster_file, with_open_options
+from ...core.prepare.stack import as_imagery, open_product
+from ...core.qml import qml_beside, raster_style
+from ...core.rasters.archives import holds_only_rasters, vector_within
+from ...core.rasters.placement import is_placed
+from ...core.rasters.raster import Band, Raster, describe
 from .layer_features import LayerFeatures, crs_as_wkt, style_in_qgis
 from .parameter_types import SheetsInput, flattened
 
 # A Path is a file, zip or folder of sheets that has not been opened yet.
 Layer = Raster | Features | Path
 
+_IMAGERY = ("INPUT", "IMAGES")  # the parameters that also take a satellite product
 # Undoing a band's scale leaves rounding errors, with which a nodata range could miss its own end.
 _NODATA_DECIMALS = 6
+# In pixels. QGIS draws a rotated raster through an upright copy, whose edges are rounded to its own pixels.
+_PLACE_TOLERANCE = 2
 
 
 def take_layers(
@@ -50,7 +59,8 @@ def take_layers(
         if definition.type() in ("raster", "layer", "multilayer"):
             layers[name] = []
             for item in flattened(value):
-                layers[name] += _take_item(algorithm, definition, item, context)
+                take = _take_imagery if name in _IMAGERY else _take_item
+                layers[name] += take(algorithm, definition, item, context)
         elif definition.type() == "source":
             layers[name] = [_take_source(algorithm, parameters, name, context)]
     return layers
@@ -64,14 +74,29 @@ def _take_source(
     algorithm: QgsProcessingAlgorithm, parameters: dict[Any, Any], name: str, context: QgsProcessingContext
 ) -> LayerFeatures:
     """Opens a feature source, which may be only the selected features of its layer."""
+    if _is_unloaded_path(parameters[name], context):
+        parameters = parameters | {name: vector_within(parameters[name])}
     source = algorithm.parameterAsSource(parameters, name, context)
     whole_layer = parameters[name]
     if isinstance(whole_layer, QgsProcessingFeatureSourceDefinition):
         whole_layer = whole_layer.source
     layer = algorithm.parameterAsVectorLayer({name: whole_layer}, name, context)
     if source is None or layer is None:
-        raise LandsightError(algorithm.invalidSourceError(parameters, name))
+        raise _cannot_open(name, parameters[name], "vector")
     return LayerFeatures(layer, context, source)
+
+
+def _take_imagery(
+    algorithm: QgsProcessingAlgorithm,
+    definition: QgsProcessingParameterDefinition,
+    item: Any,
+    context: QgsProcessingContext,
+) -> list[Layer]:
+    """As `_take_item`, but a product's folder, archive, metadata or band file stands for the whole product."""
+    if _is_unloaded_path(item, context) and (product := open_product(item)):
+        return [product]
+    layers = _take_item(algorithm, definition, item, context)
+    return [as_imagery(layer) if isinstance(layer, Raster) else layer for layer in layers]
 
 
 def _take_item(
@@ -88,8 +113,9 @@ def _take_item(
     if _is_unloaded_path(item, context):
         if isinstance(definition, SheetsInput):
             return [Path(item)]
-        if kind == "raster" or (is_raster_file(item) and not item.lower().endswith(".gpkg")):
+        if kind == "raster" or _is_only_a_raster(item):
             return [describe(item)]
+        item = vector_within(item)
     if kind == "multilayer":
         loaded = algorithm.parameterAsLayerList({name: [item]}, name, context) or [None]
     elif kind == "raster":
@@ -97,6 +123,11 @@ def _take_item(
     else:
         loaded = [algorithm.parameterAsLayer({name: item}, name, context)]
     return [_take_loaded(layer, name, item, context) for layer in loaded]
+
+
+def _is_only_a_raster(path: str) -> bool:
+    """Whether a file can only be meant as a raster. QGIS finds out what is in a GeoPackage."""
+    return holds_only_rasters(path) or (is_raster_file(path) and not path.lower().endswith((".gpkg", ".gdb")))
 
 
 def _is_unloaded_path(item: object, context: QgsProcessingContext) -> bool:
@@ -116,26 +147,57 @@ def _take_loaded(
         return _as_raster(layer, context)
     if isinstance(layer, QgsVectorLayer) and layer.isValid():
         return LayerFeatures(layer, context)
-    raise LandsightError(f"{name}: '{value}' cannot be opened as a raster or vector layer. Check its path and format.")
+    raise _cannot_open(name, value, "raster or vector")
+
+
+def _cannot_open(name: str, value: object, kind: str) -> LandsightError:
+    return LandsightError(
+        f"{name}: '{value}' cannot be opened as a {kind} layer. Check its path and format, and that it is not "
+        "incomplete or damaged."
+    )
 
 
 def _as_raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster:
-    """Describes the layer's file, with the style, the CRS and the extra nodata values that the user has set in QGIS."""
+    """Describes the layer's file, with the open options, style, CRS and nodata values that are set in QGIS."""
     if layer.providerType() != "gdal":
         raise LandsightError(f"{layer.name()} is not a raster file. Export the area that you need to a GeoTIFF first.")
-    path = layer.source().split("|")[0]
-    raster = describe(path, layer.name())
-    if qml := style_in_qgis(layer, context):
-        raster = raster.with_style(raster_style(qml))
+    file, *settings = layer.source().split("|")
+    options = [setting.removeprefix("option:") for setting in settings if setting.startswith("option:")]
+    raster = describe(with_open_options(file, options) if options else file, layer.name())
+    _require_same_place(raster, layer)
+    raster = raster.with_style(raster_style(style_in_qgis(layer, context) or qml_beside(file)))
     provider = layer.dataProvider()
-    if layer.crs().isValid() and layer.crs() != provider.crs():
+    if layer.crs().isValid() and (layer.crs() != provider.crs() or not raster.grid.crs):
         raster = raster.with_crs(crs_as_wkt(layer.crs()))
-    bands = []
-    for number, band in enumerate(raster.bands, 1):
-        hidden = []
-        for nodata in provider.userNoDataValues(number):
-            # QGIS holds these in scaled values, and the core in stored ones.
-            ends = [(end - band.offset) / band.scale for end in (nodata.min(), nodata.max())]
-            hidden.append((round(min(ends), _NODATA_DECIMALS), round(max(ends), _NODATA_DECIMALS)))
-        bands.append(replace(band, hidden=tuple(hidden)))
-    return replace(raster, bands=tuple(bands))
+    bands = tuple(_with_users_nodata(band, number, provider) for number, band in enumerate(raster.bands, 1))
+    return replace(raster, bands=bands)
+
+
+def _require_same_place(raster: Raster, layer: QgsRasterLayer) -> None:
+    """Refuses a layer that QGIS draws somewhere else than where its file says it lies."""
+    if not is_placed(raster.grid):
+        return
+    shown = layer.dataProvider().extent()
+    shown_bounds = shown.xMinimum(), shown.yMinimum(), shown.xMaximum(), shown.yMaximum()
+    _, a, b, _, c, d = raster.grid.transform
+    tolerance = _PLACE_TOLERANCE * max(math.hypot(a, c), math.hypot(b, d))
+    if any(abs(own - drawn) > tolerance for own, drawn in zip(raster.grid.bounds(), shown_bounds, strict=True)):
+        raise LandsightError(
+            f"QGIS draws {raster.name} at {extent_text(shown_bounds)}, but its file lies at "
+            f"{extent_text(raster.grid.bounds())}. If the file has changed, add it to the project again. "
+            "Otherwise export the layer to a GeoTIFF, and use that."
+        )
+
+
+def _with_users_nodata(band: Band, number: int, provider: QgsRasterDataProvider) -> Band:
+    """The band with the nodata of the layer's Transparency tab: the file's own only if ticked, and any further."""
+    if provider.sourceHasNoDataValue(number) and not provider.useSourceNoDataValue(number):
+        band = replace(band, nodata=None)
+    hidden = []
+    for nodata in provider.userNoDataValues(number):
+        # QGIS holds these in scaled values, and the core in stored ones. NaN stands for an open end.
+        low = -math.inf if math.isnan(nodata.min()) else nodata.min()
+        high = math.inf if math.isnan(nodata.max()) else nodata.max()
+        ends = [round((end - band.offset) / band.scale, _NODATA_DECIMALS) for end in (low, high)]
+        hidden.append((min(ends), max(ends)))
+    return replace(band, hidden=tuple(hidden))

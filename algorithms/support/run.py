@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,10 +14,12 @@ from qgis.PyQt.QtCore import QVariant
 from ...core.errors import LandsightError
 from ...core.geo.features import Features
 from ...core.geo.session import close_handles
+from ...core.input_files import Watch
 from ...core.labels.classmap import ClassMap, read_class_map
 from ...core.labels.tables import parse_number
 from ...core.outputs import Outputs
 from ...core.progress import Progress
+from ...core.rasters.damage import require_whole
 from ...core.rasters.raster import Raster, require_readable
 from ...core.runtime.cluster import Cluster, connect
 from .destinations import Destinations
@@ -46,13 +48,20 @@ class Run:
         self._parameters = parameters
         self._context = context
         self._layers = layers
+        self._feedback = feedback
+        self._watches: list[Watch] = []
         self.progress = Progress(
             info=feedback.pushInfo,
             warn=feedback.pushWarning,
             status=feedback.setProgressText,
-            on_fraction=lambda fraction: feedback.setProgress(100 * fraction),
+            on_fraction=self._report,
             is_cancelled=feedback.isCanceled,
         )
+
+    def _report(self, fraction: float) -> None:
+        self._feedback.setProgress(100 * fraction)
+        for watch in self._watches:
+            watch.look_now_and_then()
 
     def __enter__(self) -> Run:
         vector_inputs = [layer for layer in self._all_layers() if isinstance(layer, LayerFeatures)]
@@ -65,6 +74,7 @@ class Run:
             # So a run that is cancelled at the very end still publishes nothing.
             stack.push(self._finish_unless_failed)
             stack.callback(close_handles)
+            self.add_inputs(layer for layer in self._all_layers() if not isinstance(layer, Path))
             self._stack = stack.pop_all()
         return self
 
@@ -73,7 +83,24 @@ class Run:
 
     def _finish_unless_failed(self, error_type: type[BaseException] | None, *_: object) -> None:
         if error_type is None:
+            for watch in self._watches:
+                watch.require_unchanged()
             self.destinations.finish()
+
+    def add_inputs(self, layers: Iterable[Raster | Features]) -> None:
+        """Checks that these layers' files are whole, and protects them from the outputs.
+
+        The run fails if a raster's files change before it ends. Vector layers watch their own files as they are read.
+        Call it for layers that are opened during the run, such as the sheets in a folder.
+        """
+        raster_files: list[str] = []
+        vector_files: list[str] = []
+        for layer in layers:
+            (raster_files if isinstance(layer, Raster) else vector_files).extend(layer.files)
+        files = list(dict.fromkeys(raster_files + vector_files))
+        self.outputs.protect(files)
+        require_whole(files)
+        self._watches.append(Watch(raster_files))
 
     def _all_layers(self) -> Iterator[Layer]:
         for layers in self._layers.values():

@@ -56,6 +56,10 @@ class Window:
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Window(top, left, bottom - top, right - left) if bottom > top and right > left else None
 
+    def moved(self, down: int, across: int) -> Window:
+        """The same rectangle, some rows further down and some columns further right."""
+        return Window(self.top + down, self.left + across, self.height, self.width)
+
     def within(self, outer: Window) -> tuple[slice, slice]:
         """The slices of rows and columns where this window lies in an array that covers `outer`."""
         return (

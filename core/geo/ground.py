@@ -198,5 +198,6 @@ def square_metres_per_unit(points: np.ndarray, crs: str) -> np.ndarray:
     width, height = ((high - low) // step + 1).astype(int).tolist()
     grid = Grid(height, width, (low[0], step, 0, low[1], 0, step), crs)
     areas = pixel_areas(grid)
-    assert areas is not None
+    if areas is None:
+        return np.full(len(points), np.nan)
     return areas.at(*grid.to_pixels(*points.T)) / step**2

@@ -33,11 +33,34 @@ _handles = _Handles()
 @contextmanager
 def gdal_errors(doing: str) -> Iterator[None]:
     """Turns GDAL's failures into a message that begins 'Cannot <doing>'."""
-    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+    # The option holds in this thread only. Without it, GDAL leaves a .properties file beside any .gz that it reads.
+    no_index_file = gdal.config_option("CPL_VSIL_GZIP_WRITE_PROPERTIES", "NO")
+    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr(), no_index_file:
         try:
             yield
         except RuntimeError as error:
             raise LandsightError(f"Cannot {doing}: {error}") from None
+
+
+@contextmanager
+def gdal_failures() -> Iterator[list[str]]:
+    """Collects the errors that GDAL reports in this thread to code that ignores them, as QGIS does."""
+    failures: list[str] = []
+
+    def collect(level: int, _: int, message: str) -> None:
+        if level >= gdal.CE_Failure:
+            failures.append(message)
+
+    gdal.PushErrorHandler(collect)
+    try:
+        yield failures
+    finally:
+        gdal.PopErrorHandler()
+
+
+def short_name(path: str) -> str:
+    """A path for a message. GDAL also takes the whole XML of a VRT as a path."""
+    return "the virtual raster" if path.startswith("<") else path
 
 
 def is_raster_file(path: str) -> bool:
@@ -48,7 +71,7 @@ def is_raster_file(path: str) -> bool:
 
 def _open_pixels(path: str) -> gdal.Dataset:
     """Opens a raster without reading its CRS."""
-    with gdal_errors(f"open {path} as a raster"):
+    with gdal_errors(f"open {short_name(path)} as a raster"):
         return gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
 
 
@@ -60,6 +83,13 @@ def open_raster(path: str) -> gdal.Dataset:
         dataset.GetProjection()
     gdal.ErrorReset()
     return dataset
+
+
+def with_open_options(path: str, options: list[str]) -> str:
+    """A path that opens a raster with these of GDAL's open options anywhere: the XML of a VRT that holds them."""
+    with gdal_errors(f"open {path} with the options {', '.join(options)}"):
+        dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options)
+        return str(gdal.GetDriverByName("VRT").CreateCopy("", dataset).GetMetadata("xml:VRT")[0])
 
 
 def shared_handle(path: str, token: str) -> gdal.Dataset:

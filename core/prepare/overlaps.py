@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 
@@ -10,23 +12,42 @@ from ..geo.grid import Bounds
 from ..progress import Progress
 
 
-def first_occurrences(geometries: np.ndarray, seen: set[int]) -> np.ndarray:
-    """Which geometries come for the first time. Their hashes are added to `seen`. A missing one is never a repeat.
+class Repeats:
+    """Finds polygons that have come before, and counts those that came with the same code and with another.
 
-    >>> square = shapely.box(0, 0, 1, 1)
-    >>> first_occurrences(np.array([square, shapely.multipolygons([square]), None, None]), set()).tolist()
-    [True, False, True, True]
+    >>> square, repeats = shapely.box(0, 0, 1, 1), Repeats()
+    >>> geometries = np.array([square, square, shapely.multipolygons([square]), square, None, None])
+    >>> repeats.are_new(geometries, [None, 311, 311, 321, 311, 311]).tolist()
+    [True, True, False, False, True, True]
+    >>> repeats.with_same_code, repeats.with_other_code
+    (1, 1)
     """
-    # QGIS reads every shapefile polygon as a multipolygon, and OGR does not.
-    is_multipolygon = shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON
-    has_one_part = is_multipolygon & (shapely.get_num_geometries(geometries) == 1)
-    geometries = geometries.copy()
-    geometries[has_one_part] = shapely.get_geometry(geometries[has_one_part], 0)
-    is_first = []
-    for wkb in shapely.to_wkb(geometries):
-        is_first.append(wkb is None or hash(wkb) not in seen)
-        seen.add(hash(wkb))
-    return np.array(is_first)
+
+    def __init__(self) -> None:
+        self._first_code: dict[int, int] = {}  # by the hash of a polygon
+        self.with_same_code = 0
+        self.with_other_code = 0
+
+    def are_new(self, geometries: np.ndarray, codes: Sequence[int | None]) -> np.ndarray:
+        """Which features come for the first time. One without a geometry or a code holds no ground, and is new."""
+        # QGIS reads every shapefile polygon as a multipolygon, and OGR does not.
+        is_multipolygon = shapely.get_type_id(geometries) == shapely.GeometryType.MULTIPOLYGON
+        has_one_part = is_multipolygon & (shapely.get_num_geometries(geometries) == 1)
+        geometries = geometries.copy()
+        geometries[has_one_part] = shapely.get_geometry(geometries[has_one_part], 0)
+        is_new = np.ones(len(geometries), bool)
+        for index, (wkb, code) in enumerate(zip(shapely.to_wkb(geometries), codes, strict=True)):
+            if wkb is None or code is None:
+                continue
+            first_code = self._first_code.get(hash(wkb))
+            is_new[index] = first_code is None
+            if first_code is None:
+                self._first_code[hash(wkb)] = code
+            elif first_code == code:
+                self.with_same_code += 1
+            else:
+                self.with_other_code += 1
+        return is_new
 
 
 def reaching_into(polygons: np.ndarray, bounds: Bounds) -> np.ndarray:

@@ -17,20 +17,22 @@ from ..geo.geometry import Repairs, clean_polygons
 from ..geo.grid import Bounds
 from ..geo.ground import require_comparable, spatial_reference, transform_bounds
 from ..labels import egis
-from ..labels.classmap import LOWEST_CLASS, ClassMap, Code, as_code, listed
+from ..labels.classmap import LOWEST_CLASS, MAX_CODES, ClassMap, Code, as_code, listed
 from ..labels.codes import as_codes, find_code_field
 from ..labels.matching import Codes, as_given
 from ..labels.regions import REGION_FIELD, Regions
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
+from ..rasters.archives import files_within, is_archive
 from ..rasters.raster import Raster, describe
-from ..rasters.vectors import VectorFile, files_within
-from .overlaps import cut_overlaps, first_occurrences, reaching_into
+from ..rasters.vectors import polygon_layers
+from .overlaps import Repeats, cut_overlaps, reaching_into
 
 KOREA_CENTRAL_BELT = "EPSG:5186"
 SLIVER_WIDTH = 0.001  # in metres; thinner than this, what is left of a cut polygon is rounding noise
 _METRES_PER_DEGREE = 1e5  # roughly, which is enough for the width of a sliver
 _SAME_COORDINATE = 1e-6  # in map units; a transformation that moves a sheet by less only renames its CRS
+_FINEST_LEVEL = 3
 _SHEET_SUFFIXES = (".shp", ".tif", ".tiff", ".gpkg")
 _OLD_EDITION_FIELDS = ("lv2_code", egis.OLD_CODE_FIELD)  # sheets with these use the codes of egis.old_covers
 
@@ -63,14 +65,26 @@ class _Sheet:
     crs: str  # to read it in; empty when its coordinates need no change
     bounds: Bounds  # in the output's CRS
 
+    def covers(self) -> dict[int, egis.Cover]:
+        """What the codes mean in this sheet's edition."""
+        return egis.old_covers() if self.field.lower() in _OLD_EDITION_FIELDS else egis.covers()
+
+    def egis_codes(self, values: Sequence[object]) -> list[int | None]:
+        """The EGIS code of each value of the field, or None where it is none."""
+        covers = self.covers()
+        return [code if isinstance(code, int) and code in covers else None for code in as_codes(values)]
+
 
 def open_sheets(path: Path) -> list[Features | Raster]:
-    """Opens one sheet, or all those in a folder or a zip."""
-    holds_files = path.is_dir() or path.suffix.lower() == ".zip"
+    """Opens the sheets in a file, a folder or an archive. Each polygon layer of a GeoPackage is a sheet."""
+    holds_files = (path.is_dir() and path.suffix.lower() != ".gdb") or is_archive(str(path))
     names = files_within(path, _SHEET_SUFFIXES) if holds_files else [str(path)]
     if not names:
         raise LandsightError(f"{path} holds no shapefile or GeoTIFF. Give the sheets as EGIS delivers them.")
-    return [describe(name) if name.lower().endswith((".tif", ".tiff")) else VectorFile(name) for name in names]
+    sheets: list[Features | Raster] = []
+    for name in names:
+        sheets += [describe(name)] if name.lower().endswith((".tif", ".tiff")) else polygon_layers(name)
+    return sheets
 
 
 class SheetMerger:
@@ -87,7 +101,7 @@ class SheetMerger:
         level: int | None = None,
         table: ClassMap | None = None,
     ) -> None:
-        filled = [layer for layer in map(_as_features, layers) if layer.bounds]
+        filled = [layer for layer in map(_as_features, layers) if _has_features(layer)]
         if not filled:
             raise LandsightError("The sheets hold no polygons. Check LAYERS, and any filter on them.")
         self.crs = _output_crs(filled[0])
@@ -104,12 +118,11 @@ class SheetMerger:
         self._classes: set[int] = set()
         self._dropped_by_code: Counter[Code | None] = Counter()
         self._repairs = Repairs()
-        self._duplicate_count = 0
+        self._repeats = Repeats()
         self._cut_count = 0
 
     def run(self, progress: Progress = SILENT) -> Iterator[Prepared]:
         """Gives the merged polygons a batch at a time, so that no sheet needs to stay in memory."""
-        seen: set[int] = set()
         boxes = shapely.box(*np.array([sheet.bounds for sheet in self._sheets]).T)
         for number, sheet in enumerate(self._sheets):
             meets_this_sheet = shapely.intersects(boxes[:number], boxes[number])
@@ -117,8 +130,7 @@ class SheetMerger:
             features_read = 0
             for batch in sheet.features.batches([sheet.field], sheet.crs, None, progress.quiet()):
                 # This comes before any costly step: a border sheet is filed under every province that it touches.
-                is_new = first_occurrences(batch.geometries, seen)
-                self._duplicate_count += int((~is_new).sum())
+                is_new = self._repeats.are_new(batch.geometries, sheet.egis_codes(batch.columns[0]))
                 polygons = clean_polygons(batch.geometries[is_new], self._repairs)
                 values = [batch.columns[0][index] for index in np.flatnonzero(is_new)]
                 for neighbour in earlier_neighbours:
@@ -138,7 +150,8 @@ class SheetMerger:
     def notes(self) -> list[str]:
         """Sentences for the log about what was dropped, cut or repaired."""
         counts = {
-            "Duplicate polygons dropped": self._duplicate_count,
+            "Duplicate polygons dropped": self._repeats.with_same_code,
+            "Polygons given again with another code, where the first was kept": self._repeats.with_other_code,
             "Polygons cut or dropped where sheets overlap": self._cut_count,
             "Polygons without a code, left out": self._dropped_by_code[None],
         }
@@ -162,9 +175,9 @@ class SheetMerger:
                 f"{layer.name} does not look like an EGIS sheet: its '{field}' holds {listed(codes)}, not codes such "
                 "as 310 or 311. Set FIELD to the field with the codes."
             )
-        assert layer.bounds is not None
-        bounds = transform_bounds(layer.bounds, layer.crs, self.crs) or layer.bounds
-        crs = "" if _unmoved(layer.bounds, bounds) else self.crs
+        own_bounds = _bounds(layer)
+        bounds = transform_bounds(own_bounds, layer.crs, self.crs) or own_bounds
+        crs = "" if _unmoved(own_bounds, bounds) else self.crs
         return _Sheet(features=layer, field=field, level=level, crs=crs, bounds=bounds)
 
     def _outside(self, polygons: np.ndarray, other: _Sheet, progress: Progress) -> np.ndarray:
@@ -174,7 +187,9 @@ class SheetMerger:
             return polygons
         quiet = progress.quiet()
         bounds = tuple(shapely.total_bounds(polygons[near]))
-        covering = other.features.read([], other.crs, bounds, quiet).geometries
+        found = other.features.read([other.field], other.crs, bounds, quiet)
+        # A polygon without a code says nothing about its ground, and leaves it to this sheet.
+        covering = found.geometries[np.array([code is not None for code in other.egis_codes(found.columns[0])], bool)]
         covering = clean_polygons(covering, Repairs())  # these repairs were counted in that sheet's own turn
         polygons, cut_count = cut_overlaps(polygons, near, covering, self._sliver_width, quiet)
         self._cut_count += cut_count
@@ -182,7 +197,7 @@ class SheetMerger:
 
     def _labelled(self, sheet: _Sheet, polygons: np.ndarray, values: list[object]) -> Prepared:
         """Gives each polygon the record of its field value, and drops those with no class or no geometry."""
-        covers = egis.old_covers() if sheet.field.lower() in _OLD_EDITION_FIELDS else egis.covers()
+        covers = sheet.covers()
         record_of_value: dict[object, Record] = {}
         for value, count in Counter(values).items():
             code = as_code(value)
@@ -215,6 +230,13 @@ def _as_features(layer: Features | Raster) -> Features:
     return Regions(layer) if isinstance(layer, Raster) else layer
 
 
+def _has_features(layer: Features) -> bool:
+    """Whether a layer has anything to merge. One that was emptied or filtered may still report its old bounds."""
+    if not layer.bounds:
+        return False
+    return isinstance(layer, Regions) or next(layer.batches([], geometry=False), None) is not None
+
+
 def _code_field(layer: Features, wanted: str) -> str:
     """The field with a sheet's EGIS codes. In a layer that was prepared before, that is not the field 'class'."""
     if isinstance(layer, Regions):
@@ -225,11 +247,15 @@ def _code_field(layer: Features, wanted: str) -> str:
 
 
 def _sample_of_codes(layer: Features, field: str) -> set[Code]:
-    """Enough of a sheet's codes to tell its level: all those of a raster, or those of the first batch of polygons."""
+    """Enough of a sheet's codes to tell its level: all of them, unless the finest level shows sooner."""
     if isinstance(layer, Regions):
         return set(layer.aligned.codes().values)
-    values = next(layer.batches([field])).columns[0]
-    return {code for code in as_codes(values) if code is not None}
+    codes: set[Code] = set()
+    for batch in layer.batches([field], geometry=False):
+        codes.update(code for code in as_codes(batch.columns[0]) if code is not None)
+        if egis.level_of_all(codes) == _FINEST_LEVEL or len(codes) > MAX_CODES:
+            break
+    return codes
 
 
 def _output_level(wanted: int | None, coarsest: _Sheet) -> int:
@@ -245,10 +271,16 @@ def _output_level(wanted: int | None, coarsest: _Sheet) -> int:
 
 def _output_crs(first: Features) -> str:
     """The CRS of the first sheet, as WKT. Most sheets describe EPSG:5186 under another name, and get its code back."""
-    assert first.bounds is not None
-    if first.crs and _unmoved(first.bounds, transform_bounds(first.bounds, first.crs, KOREA_CENTRAL_BELT)):
+    bounds = _bounds(first)
+    if first.crs and _unmoved(bounds, transform_bounds(bounds, first.crs, KOREA_CENTRAL_BELT)):
         return str(spatial_reference(KOREA_CENTRAL_BELT).ExportToWkt())
     return first.crs
+
+
+def _bounds(layer: Features) -> Bounds:
+    if layer.bounds is None:
+        raise LandsightError(f"{layer.name} holds no polygons. Leave it out of LAYERS.")
+    return layer.bounds
 
 
 def _unmoved(before: Bounds, after: Bounds | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,17 +16,26 @@ from osgeo import gdal
 
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window, split, window_shape
-from ..geo.session import gdal_errors, open_raster, shared_handle
+from ..geo.session import gdal_errors, open_raster, shared_handle, short_name
+from ..input_files import with_companions
 from ..legend import Legend, from_records
 from ..qml import qml_beside, raster_style
 from ..style import Style
-from .mosaic import Mosaic, load_mosaic
+from .archives import raster_within
+from .damage import require_whole_raster
+from .mosaic import Mosaic, is_vrt_name, load_mosaic, source_paths
+from .placement import grid_of
 from .stored_legend import stored_legend
 
 # The metadata item in which Landsight's class rasters keep their legend.
 LEGEND_KEY = "LANDSIGHT_CLASSES"
 ABOUT_PREFIX = "LANDSIGHT_"  # of all the metadata items that Landsight writes
 LEARNT_GROUND = "learnt_ground"  # the item of `Raster.about` that holds the text of geo/learnt_ground.py
+_SUBDATASETS_SHOWN = 5
+# Descriptions of a near-infrared band, which GDAL may have tagged as alpha.
+_INFRARED = re.compile(
+    r"(?<![a-z])(?:near|n|p|sw|c)?ir(?![a-z])|infra|적외|(?<![a-z])b0?8a?(?![a-z0-9])", re.IGNORECASE
+)
 # The numpy type in which each of GDAL's types is read.
 _DTYPES = {
     "Byte": "uint8", "UInt8": "uint8", "Int8": "int8", "UInt16": "uint16", "Int16": "int16", "UInt32": "uint32",
@@ -80,8 +90,15 @@ class Raster:
     # `read` ignores the style. Whoever reads the values as classes leaves out those that `style.hides`.
     style: Style = field(repr=False, default_factory=Style)
     sheet: Window | None = None  # set by `only`
+    file_grid: Grid | None = None  # set by `cut`: the grid of the whole file
+    origin: tuple[int, int] = (0, 0)  # set by `cut`: the row and the column in the file of this raster's first pixel
     # Tells this opening from an earlier one of the same path, in threads that outlive a run.
     token: str = field(repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def label(self) -> str:
+        """What to call it in an error: its path, or its name if it has no file of its own."""
+        return self.name if self.path.startswith("<") else self.path
 
     def windows(self, area: Window | None = None) -> list[Window]:
         """Cuts an area, or the whole raster, into windows that suit the file's blocks."""
@@ -95,23 +112,51 @@ class Raster:
     def may_have_data(self, window: Window) -> bool:
         """Tells, without reading it, whether a window can hold data. Only the gaps of a mosaic cannot."""
         mosaic = self._mosaic()
-        return mosaic is None or bool(window.meets(mosaic.footprints).any())
+        return mosaic is None or bool(self.in_file(window).meets(mosaic.footprints).any())
 
     def _mosaic(self) -> Mosaic | None:
         mosaic = load_mosaic(self.path, self.token) if self.is_virtual else None
-        return mosaic.only(self.sheet) if mosaic and self.sheet else mosaic
+        return mosaic.only(self.in_file(self.sheet)) if mosaic and self.sheet else mosaic
 
     def sheets(self) -> list[Window]:
         """Where the sheets of a mosaic lie, the topmost last. Empty for any other raster."""
         mosaic = self._mosaic()
-        return [sheet for sheet in mosaic.sheets() if sheet.intersection(self.grid.whole)] if mosaic else []
+        sheets = map(self.from_file, mosaic.sheets()) if mosaic else ()
+        return [sheet for sheet in sheets if sheet.intersection(self.grid.whole)]
 
     def only(self, sheet: Window) -> Raster:
         """A mosaic with one of its `sheets` alone, on the same grid."""
         return replace(self, sheet=sheet)
 
+    def cut(self, window: Window) -> Raster:
+        """A window of this raster as a raster of its own, with the same pixels. Nothing is copied."""
+        if window == self.grid.whole:
+            return self
+        return replace(
+            self,
+            grid=self.grid.cut(window),
+            file_grid=self.file_grid or self.grid,
+            origin=(self.origin[0] + window.top, self.origin[1] + window.left),
+            sheet=self.sheet and self.sheet.moved(-window.top, -window.left),
+        )
+
+    def uncut(self) -> Raster:
+        """The whole raster that this one was cut from, or else itself. `in_file` gives a window's place in it."""
+        if self.file_grid is None:
+            return self
+        grid = replace(self.file_grid, crs=self.grid.crs)
+        return replace(self, grid=grid, file_grid=None, origin=(0, 0), sheet=self.sheet and self.in_file(self.sheet))
+
+    def in_file(self, window: Window) -> Window:
+        """Where a window of this raster lies in the uncut one."""
+        return window.moved(*self.origin)
+
+    def from_file(self, window: Window) -> Window:
+        """Where a window of the uncut raster lies in this one. It may reach outside."""
+        return window.moved(-self.origin[0], -self.origin[1])
+
     def dataset(self) -> gdal.Dataset:
-        """This thread's open dataset of the file."""
+        """This thread's open dataset of the whole file, even if the raster is cut."""
         return shared_handle(self.path, self.token)
 
     def dtype(self, bands: Sequence[int]) -> np.dtype:
@@ -125,8 +170,9 @@ class Raster:
             values.fill(0)
             return Cells(values, np.zeros(window.shape, bool))
         mosaic = self._mosaic()
+        window = self.in_file(window)
         box = window.left, window.top, window.width, window.height
-        with gdal_errors(f"read {self.path}"):
+        with gdal_errors(f"read {self.label}, which may be incomplete or damaged"):
             dataset = mosaic.open_near(window) if mosaic and not mosaic.is_nested else self.dataset()
             dataset.ReadRaster(*box, buf_type=gdal_type(values.dtype), band_list=list(bands), buf_obj=values)
             masks = [
@@ -138,7 +184,7 @@ class Raster:
         for number, layer in zip(bands, values, strict=True):
             masks += value_masks(self.bands[number - 1], layer)
         if mosaic:
-            masks.append(mosaic.covered(window))
+            masks += mosaic.covered(window, bands)
         return Cells(values, combined(masks))
 
     def _mask_bands(self, dataset: gdal.Dataset, bands: Sequence[int]) -> list[gdal.Band]:
@@ -146,23 +192,24 @@ class Raster:
         masks = [dataset.GetRasterBand(number).GetMaskBand() for number in bands if self.bands[number - 1].has_mask]
         for number, band in enumerate(self.bands, 1):
             # GDAL tags any fourth Byte band as alpha. It only masks when it is neither used nor named as infrared.
-            if band.interpretation == "alpha" and number not in bands:
-                description = band.description.lower()
-                if "ir" not in description and "infra" not in description:
-                    masks.append(dataset.GetRasterBand(number))
+            if band.interpretation == "alpha" and number not in bands and not _INFRARED.search(band.description):
+                masks.append(dataset.GetRasterBand(number))
         return masks
 
     @cached_property
     def files(self) -> list[str]:
-        """Every file that the pixels come from, through nested VRTs too."""
-        found: dict[str, None] = {}
+        """Every file on disk that belongs to the raster: sheets through nested VRTs, archives, and companions."""
+        found: list[str] = json.loads(self.about.get("files", "[]"))  # A stack of bands names its product's files.
         waiting = [self.path]
-        while waiting:
-            with gdal_errors(f"list the files of {self.path}"):
-                names = [name for name in open_raster(waiting.pop()).GetFileList() or () if name not in found]
-            found |= dict.fromkeys(names)
-            waiting += [name for name in names[1:] if name.lower().endswith(".vrt") and os.path.exists(name)]
-        return list(found)
+        for path in waiting:
+            with gdal_errors(f"list the files of {short_name(path)}"):
+                dataset = open_raster(path)
+                found += [name for name in dataset.GetFileList() or () if not name.startswith("<")]
+            for source in source_paths(path) if dataset.GetDriver().ShortName == "VRT" else ():
+                _require_source(source, self.name)
+                if is_vrt_name(source) and source not in waiting:
+                    waiting.append(source)
+        return with_companions(found)
 
     def with_style(self, style: Style) -> Raster:
         """The same raster as a style shows it.
@@ -206,13 +253,16 @@ def combined(masks: Sequence[np.ndarray | None]) -> np.ndarray | None:
 
 def describe(path: str | Path, name: str = "") -> Raster:
     """Reads a raster file's grid, bands and legend. `name` is for messages, and is the file's stem by default."""
-    path = os.path.abspath(path) if os.path.exists(path) else str(path)
+    path = raster_within(os.path.abspath(path)) if os.path.exists(path) else str(path)
+    label = (name or short_name(path)) if path.startswith("<") else path
     dataset = open_raster(path)
     if not dataset.RasterCount:
-        raise LandsightError(f"{path} has no bands of its own. Open one of its subdatasets instead.")
-    with gdal_errors(f"read {path}"):
-        grid = Grid(dataset.RasterYSize, dataset.RasterXSize, tuple(dataset.GetGeoTransform()), dataset.GetProjection())
-        bands = tuple(_band(dataset.GetRasterBand(number + 1), path) for number in range(dataset.RasterCount))
+        parts = ", ".join(part for part, _ in dataset.GetSubDatasets()[:_SUBDATASETS_SHOWN])
+        raise LandsightError(f"{label} has no bands of its own. Add one of its subdatasets to the project: {parts}.")
+    with gdal_errors(f"read {label}"):
+        require_whole_raster(dataset, path)
+        grid = grid_of(dataset, label)
+        bands = tuple(_band(dataset.GetRasterBand(number + 1), label) for number in range(dataset.RasterCount))
         width, height = dataset.GetRasterBand(1).GetBlockSize()
         our_legend = dataset.GetMetadataItem(LEGEND_KEY)
         legend = from_records(json.loads(our_legend)) if our_legend else stored_legend(dataset.GetRasterBand(1), path)
@@ -237,8 +287,15 @@ def describe(path: str | Path, name: str = "") -> Raster:
 def require_readable(rasters: Sequence[Raster]) -> None:
     """Checks, on a cluster's worker, that it finds the same rasters at the same paths."""
     for raster in rasters:
-        if replace(describe(raster.path).grid, crs="") != replace(raster.grid, crs=""):
-            raise LandsightError(f"Its {raster.path} is another raster.")
+        if replace(describe(raster.path).grid, crs="") != replace(raster.uncut().grid, crs=""):
+            raise LandsightError(f"Its {raster.label} is another raster.")
+
+
+def _require_source(source: str, mosaic_name: str) -> None:
+    """Refuses a mosaic whose sheet is gone. Sources on servers and inside other files are left to GDAL."""
+    is_plain_path = not source.startswith(("<", "/vsi")) and ":" not in os.path.splitdrive(source)[1]
+    if is_plain_path and not os.path.exists(source):
+        raise LandsightError(f"{mosaic_name} is made from {source}, which is missing. Put it back, or rebuild the VRT.")
 
 
 def _band(band: gdal.Band, path: str) -> Band:

@@ -23,9 +23,8 @@ def source_window(window: Window, grid: Grid, source: Grid) -> Window:
     left = window.left * source.width // grid.width - 1
     bottom = window.bottom * source.height // grid.height + 2
     right = window.right * source.width // grid.width + 2
-    needed = Window(top, left, bottom - top, right - left).intersection(source.whole)
-    assert needed is not None
-    return needed
+    top, left = max(top, 0), max(left, 0)
+    return Window(top, left, min(bottom, source.height) - top, min(right, source.width) - left)
 
 
 def resample(values: np.ndarray, held: Window, source: Grid, window: Window, grid: Grid) -> np.ndarray:

@@ -74,7 +74,7 @@ def _table_of_band(band: gdal.Band) -> list[_Column]:
 def _table_beside(path: str) -> list[_Column]:
     """ArcGIS's attribute table, which older GDALs do not look for."""
     table_path = f"{path}.vat.dbf"
-    if gdal.VSIStatL(table_path) is None:
+    if path.startswith("<") or gdal.VSIStatL(table_path) is None:
         return []
     with gdal_errors(f"read the attribute table {table_path}"):
         dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR)

@@ -10,12 +10,15 @@ import numpy as np
 import shapely
 from osgeo import gdal, ogr
 
+from ..errors import LandsightError
 from ..geo.features import BATCH, Batch, Features
 from ..geo.grid import Bounds
 from ..geo.ground import same_crs, transform_bounds, transform_points
 from ..geo.session import gdal_errors
+from ..input_files import Watch, with_companions
 from ..progress import SILENT, Progress
 from ..qml import qml_beside
+from .damage import require_whole
 
 # Words in OGR's names of geometry types, and the kind of layer that each means.
 _KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
@@ -44,8 +47,8 @@ def reprojected(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
     return shapely.transform(geometries, lambda points: transform_points(points, source, target))
 
 
-def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) -> Iterator[Batch]:
-    """Yields the features of an OGR layer in batches.
+def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress, geometry: bool = True) -> Iterator[Batch]:
+    """Yields the features of an OGR layer in batches. Without `geometry`, the geometries are None.
 
     It reads Arrow arrays, which is ten times as fast as reading feature by feature.
     """
@@ -61,7 +64,10 @@ def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress) ->
                 arrays = stream.GetNextRecordBatch()
                 if arrays is None:
                     return
-                shapes = arrays[geometry_column].tolist()
+                if geometry and geometry_column in arrays:
+                    shapes = arrays[geometry_column].tolist()
+                else:
+                    shapes = [None] * len(next(iter(arrays.values())))
                 if maybe_curved:
                     shapes = [_straightened(shape) if shape else None for shape in shapes]
             columns = [_plain_values(arrays[name]) for name in fields]
@@ -88,23 +94,30 @@ def _layer_kind(layer: ogr.Layer, has_extent: bool) -> str:
 
 
 class VectorFile(Features):
-    """The first layer of a file. It is open only while it is read, so there can be thousands."""
+    """One layer of a file, by default the first. It is open only while it is read, so there can be thousands."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, index: int = 0) -> None:
         self.path = str(path)
-        self.name = Path(path).stem
+        self._index = index
         with gdal_errors(f"open {path} as a vector layer"):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-            layer = dataset.GetLayer(0)
+            self.files = with_companions([self.path, *(dataset.GetFileList() or ())])
+            require_whole(self.files)
+            self.layer_count = dataset.GetLayerCount()
+            if not self.layer_count:
+                raise LandsightError(f"{path} holds no vector layer. Give a file with polygons.")
+            layer = dataset.GetLayer(index)
+            has_others = self.layer_count - (dataset.GetLayerByName(_STYLE_TABLE) is not None) > 1
+            self.name = layer.GetName() if has_others else Path(path).stem
             crs = layer.GetSpatialRef()
             extent = layer.GetExtent(can_return_null=True)  # x min, x max, y min, y max
             self.crs = crs.ExportToWkt() if crs else ""
             self.bounds = (extent[0], extent[2], extent[1], extent[3]) if extent else None
             self.field_names = [field.name for field in layer.schema]
             self.count = layer.GetFeatureCount()
-            self.files = dataset.GetFileList() or []
             self.kind = _layer_kind(layer, has_extent=bool(extent))
             self.qml = stored_style(self.path, layer.GetName())
+        self._watch = Watch(self.files)
 
     def batches(
         self,
@@ -114,32 +127,34 @@ class VectorFile(Features):
         progress: Progress = SILENT,
         geometry: bool = True,
     ) -> Iterator[Batch]:
-        """Yields the features as `Features.batches` describes. The geometries are always read."""
+        """Yields the features as `Features.batches` describes."""
         with gdal_errors(f"read {self.path}"):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR)
-            layer = dataset.GetLayer(0)
-            layer.SetIgnoredFields([name for name in self.field_names if name not in fields])
+            layer = dataset.GetLayer(self._index)
+            ignored = [name for name in self.field_names if name not in fields]
+            layer.SetIgnoredFields(ignored if geometry or near else [*ignored, "OGR_GEOMETRY"])
             rectangle = transform_bounds(near, crs or self.crs, self.crs) if near else None
             if rectangle:
                 layer.SetSpatialFilterRect(*rectangle)
-        for batch in read_batches(layer, fields, progress):
+        for batch in read_batches(layer, fields, progress, geometry):
             yield Batch(reprojected(batch.geometries, self.crs, crs), batch.columns)
+        self._watch.require_unchanged()
 
 
-def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """Lists the files with these suffixes in a folder or a zip, and in zips inside it, as paths that GDAL opens."""
+def polygon_layers(path: str) -> list[VectorFile]:
+    """Every layer of a file that may hold polygons. A file without one gives its first layer, to be refused later."""
+    first = VectorFile(path)
+    layers = [first, *(VectorFile(path, index) for index in range(1, first.layer_count))]
+    return [layer for layer in layers if layer.kind == "polygon"] or [first]
 
-    def walk(root: str) -> Iterator[str]:
-        for name in sorted(gdal.ReadDirRecursive(root) or ()):
-            if Path(name).name.startswith("._"):  # macOS's shadow files
-                continue
-            if name.lower().endswith(".zip"):
-                yield from walk(f"/vsizip/{{{root}/{name}}}")
-            elif name.lower().endswith(suffixes):
-                yield f"{root}/{name}"
 
-    with gdal_errors(f"list {path}"):
-        return list(walk(str(path) if path.is_dir() else f"/vsizip/{{{path}}}"))
+def vector_files(path: str) -> list[str]:
+    """Every file on disk that belongs to a vector layer. Only for a VRT does that take opening it."""
+    sources: list[str] = []
+    if path.lower().endswith(".vrt"):
+        with gdal_errors(f"list the files of {path}"):
+            sources = gdal.OpenEx(path, gdal.OF_VECTOR).GetFileList() or []
+    return with_companions([path, *sources])
 
 
 def stored_style(path: str, table: str | None) -> str:

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..input_files import data_files
 from ..package import version
 from .paths import home
 
@@ -24,13 +25,14 @@ _HEADER = struct.Struct("<QI")  # length, checksum
 
 
 def file_stamps(paths: Iterable[str]) -> list[object]:
-    """The path, size and time of change of each file that exists, to tell later whether an input has changed."""
+    """The path, size and times of each file with data, to tell later whether an input has changed.
+
+    The second time tells of a replacement that kept the first, as unpacking an archive does.
+    """
     stamps: list[object] = []
-    for path in paths:
-        # QGIS rewrites .aux.xml whenever it computes statistics; what matters in it is in the raster's description.
-        if not path.endswith(".aux.xml") and os.path.exists(path):
-            status = os.stat(path)
-            stamps.append((path, status.st_size, status.st_mtime_ns))
+    for path in data_files(paths):
+        status = os.stat(path)
+        stamps.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return stamps
 
 
