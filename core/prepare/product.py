@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import posixpath
-import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -17,7 +16,6 @@ from osgeo import gdal
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, open_raster
 
-_INSIDE_ARCHIVE = re.compile(r"/vsi(?:zip|tar)/(.*?\.(?:zip|tar|tar\.gz|tgz))(?:/|$)", re.IGNORECASE)
 _LARGEST_METADATA = 2**24  # bytes; real files have well under a megabyte
 _SAMPLE_SIDE = 256  # pixels
 _DARK_PERCENTILE = 1  # not the minimum, so that a few bad pixels do not count
@@ -83,16 +81,6 @@ def exists(path: str) -> bool:
     """Tells whether a file is there, on disk or in an archive."""
     with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         return gdal.VSIStatL(path) is not None
-
-
-def file_on_disk(path: str) -> str:
-    """The archive that a path leads into, or else the path itself.
-
-    >>> file_on_disk("/vsizip//data/scene.zip/B04.jp2")
-    '/data/scene.zip'
-    """
-    match = _INSIDE_ARCHIVE.match(path)
-    return match[1] if match else path
 
 
 def read_bytes(path: str) -> bytes:

@@ -12,11 +12,12 @@ from pathlib import Path
 from ..errors import LandsightError
 from ..geo.grid import Grid
 from ..geo.ground import pixel_size
+from ..input_files import on_disk
 from ..progress import SILENT, Progress
 from ..rasters import sensors
 from ..rasters.raster import Raster, describe
 from .plain_rasters import calibrated, name_bands, name_single_bands, plain_bands
-from .product import Product, file_on_disk
+from .product import Product
 from .products import find_product, gdal_path, is_band_file
 from .stack_vrt import StackBand, stack_xml
 
@@ -234,4 +235,4 @@ def _files(bands: Sequence[StackBand], products: Sequence[Product]) -> tuple[str
     paths = [path for band in bands for path in band.raster.files]
     paths += [path for product in products for path in product.metadata]
     # QGIS adds .aux.xml files whenever it likes, and the stack must stay the same for a run to resume.
-    return tuple(dict.fromkeys(file_on_disk(path) for path in paths if not path.endswith(".aux.xml")))
+    return tuple(dict.fromkeys(on_disk(path) for path in paths if not path.endswith(".aux.xml")))

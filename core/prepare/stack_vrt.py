@@ -19,7 +19,6 @@ from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size, require_comparable, same_crs, transform_bounds
 from ..geo.session import gdal_errors, open_raster
 from ..rasters.raster import ABOUT_PREFIX, Band, Raster, gdal_type
-from .product import file_on_disk
 
 _INTERPRETATION = {"blue": "Blue", "green": "Green", "red": "Red"}
 _BLOCK_SIDES = (32, 16384)  # the least and the most that a VRT may declare
@@ -89,7 +88,9 @@ def _band_element(band: StackBand, grid: Grid, first: Raster) -> Element:
     else:
         path, whole = band.raster.path, band.raster.grid.whole
         # A source with a place is opened again for each window. In an archive, that would unpack it each time.
-        stays_open = file_on_disk(path) != path and len(band.raster.bands) == 1 and place == whole == grid.whole
+        stays_open = (
+            path.startswith(("/vsizip/", "/vsitar/")) and len(band.raster.bands) == 1 and place == whole == grid.whole
+        )
         pixels = _source(path, str(band.number), whole, None if stays_open else place)
         mask = _source(path, _mask_name(band), whole, place)
         if band.source.nodata not in (None, nodata):
