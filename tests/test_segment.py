@@ -80,10 +80,10 @@ def test_fast_is_checked_and_reported(scene, untiled):
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="needs a machine without CUDA")
-def test_without_cuda_auto_says_why_and_cuda_fails(scene):
+def test_without_cuda_auto_is_quiet_and_cuda_fails(scene):
     results = run("segment", INPUT=image(scene[:, :40, :40]), OUTPUT="map.tif")
     assert results["DEVICE"] == "cpu"
-    assert "WARNING Running on the CPU, because" in results["log"]
+    assert "WARNING" not in results["log"]
     refused("DEVICE=cuda, but", "segment", INPUT="image.tif", DEVICE="cuda", OUTPUT="map.tif")
 
 

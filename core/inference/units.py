@@ -22,6 +22,8 @@ _SAME_SHAPE = 0.04
 # A scene this near to the training imagery, as a share of the spread, is in its units already.
 _SAME_UNITS = 0.25
 
+Reading = tuple[np.ndarray, np.ndarray]  # a gain and an offset for each band, which take raw values into some units
+
 
 def white_level(values: np.ndarray) -> float:
     """The smallest power of two that holds 99.9 % of the ground's values; at least 256 for whole numbers.
@@ -91,14 +93,13 @@ def like_training_imagery(sample: np.ndarray, bands: Sequence[Band], stretch: St
 
 def _into_training_units(
     sample: np.ndarray, scale: np.ndarray, offset: np.ndarray, stretch: Stretch, light: list[int]
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Reading:
     """A gain and an offset for each band of light. What a scene holds must not pass for a change of units."""
     # The training imagery may have had a declared scale that this copy lacks, or the other way round.
     readings = [(scale, offset), (np.ones(len(scale)), np.zeros(len(scale)))]
     if stretch.percentiles:
-        own = np.percentile(sample.reshape(len(sample), -1), REMEMBERED_PERCENTILES, axis=1).T
         trained = np.array(stretch.percentiles)[light]
-        return _by_percentiles(own, trained, np.array(stretch.high)[light], readings)
+        return _by_percentiles(sample, trained, np.array(stretch.high)[light], readings)
     if sample.dtype == np.uint8:
         return scale * stretch.white / 256, offset
     whites = [white_level(sample * gain[:, None, None] + bias[:, None, None]) for gain, bias in readings]
@@ -110,32 +111,44 @@ def _into_training_units(
 
 
 def _by_percentiles(
-    own: np.ndarray, trained: np.ndarray, highest: np.ndarray, readings: list[tuple[np.ndarray, np.ndarray]]
-) -> tuple[np.ndarray, np.ndarray]:
-    """From the (bands, percentiles) of this scene's raw values and of the training imagery, which ends at `highest`."""
+    sample: np.ndarray, trained: np.ndarray, highest: np.ndarray, readings: list[Reading]
+) -> Reading:
+    """`trained` holds the (bands, percentiles) of the training imagery, whose range ends at `highest`."""
     spread = np.maximum(np.ptp(trained, axis=1), 1e-30)
-
-    def misfit(gain: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        return np.asarray(np.abs(own * gain[:, None] + offset[:, None] - trained).max(1) / spread)
-
-    gain, offset = min(readings, key=lambda reading: float(misfit(*reading).mean()))
-    if misfit(gain, offset).max() < _SAME_UNITS:
-        return gain, offset
-    # The same kind of landscape through other units or haze: a straight line takes one to the other.
-    if (np.ptp(own, axis=1) > 0).all():
-        line = np.array([np.polyfit(values, wanted, 1) for values, wanted in zip(own, trained, strict=True)]).T
-        if misfit(line[0], line[1]).max() < _SAME_SHAPE:
-            return line[0], line[1]
-    # Another landscape. Its units differ only if no ground that the model saw explains its values.
     median = REMEMBERED_PERCENTILES.index(50)
-    for as_gain, as_offset in readings:
-        typical = own[:, median] * as_gain + as_offset
+    own = _percentiles(sample)
+
+    def misfit(reading: Reading, values: np.ndarray = own) -> float:
+        gain, offset = reading
+        return float((np.abs(values * gain[:, None] + offset[:, None] - trained).max(1) / spread).max())
+
+    def could_be_ground(reading: Reading) -> bool:
+        """Whether some ground that the model saw, or ground a little darker, explains the values."""
+        typical = own[:, median] * reading[0] + reading[1]
         ratios = _ratios(trained[:, median], typical)
         is_within = (typical >= trained[:, 0] / 2) & (typical <= highest)
-        if is_within.mean() >= 0.5 or (ratios.min() < 3 and ratios.max() > 1 / 3):
-            return as_gain, as_offset
-    factor = _usual_factor(float(np.median(ratios)))
-    return as_gain * factor, as_offset * factor
+        return bool(is_within.mean() >= 0.5 or (ratios.min() < 3 and ratios.max() > 1 / 3))
+
+    # The same kind of landscape, as it is or in units that differ by a usual factor.
+    factor = _usual_factor(float(np.median(_ratios(trained[:, median], own[:, median]))))
+    rescaled = np.full(len(own), factor), np.zeros(len(own))
+    for reading in (min(readings, key=misfit), rescaled):
+        if misfit(reading) < _SAME_UNITS:
+            return reading
+    # The same kind of landscape through any units and haze: a straight line takes one to the other.
+    plausible = [reading for reading in readings if could_be_ground(reading)]
+    tolerance = _SAME_SHAPE / 2 if plausible else _SAME_SHAPE
+    for values in (own, _percentiles(_without_bright_patches(sample))):
+        if (np.ptp(values, axis=1) > 0).all():
+            gain, offset = np.array([np.polyfit(*pair, 1) for pair in zip(values, trained, strict=True)]).T
+            if misfit((gain, offset), values) < tolerance:
+                return gain, offset
+    # Another landscape. Its units differ only if no ground explains its values.
+    return plausible[0] if plausible else rescaled
+
+
+def _percentiles(sample: np.ndarray) -> np.ndarray:
+    return np.percentile(sample.reshape(len(sample), -1), REMEMBERED_PERCENTILES, axis=1).T
 
 
 def _ratios(trained: np.ndarray, own: np.ndarray) -> np.ndarray:
