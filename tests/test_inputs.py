@@ -37,6 +37,7 @@ from support import (
 )
 
 from landsight.core.errors import LandsightError
+from landsight.core.geo.session import close_handles
 from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 
@@ -49,6 +50,7 @@ def layers_end_before_qgis():
     """The traceback of a refused run holds its layers in a cycle, and closing one after QGIS crashes."""
     yield
     gc.collect()
+    close_handles()
 
 
 def image(name="image.tif", shape=(40, 60), seed=0, **options):

@@ -81,7 +81,7 @@ class LayerFeatures(Features):
 
         selection = source or layer
         self.count = max(selection.featureCount(), 0)  # QGIS gives -1 for an unknown count.
-        self.bounds = _as_bounds(selection.sourceExtent())
+        self.bounds = as_bounds(selection.sourceExtent())
 
         uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
         self.files = _files_of(layer)
@@ -203,7 +203,8 @@ def _files_of(layer: QgsVectorLayer) -> list[str]:
     return files
 
 
-def _as_bounds(extent: QgsRectangle) -> Bounds | None:
+def as_bounds(extent: QgsRectangle) -> Bounds | None:
+    """A rectangle as the core holds it, or None for QGIS's null one."""
     if extent.isNull():
         return None
     return extent.xMinimum(), extent.yMinimum(), extent.xMaximum(), extent.yMaximum()

@@ -7,19 +7,24 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsGeometry,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingParameterDefinition,
     QgsProcessingUtils,
+    QgsProperty,
     QgsRasterDataProvider,
     QgsRasterLayer,
+    QgsRectangle,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QVariant
@@ -31,15 +36,20 @@ from ...core.geo.session import is_raster_file, with_open_options
 from ...core.prepare.stack import as_imagery, open_product
 from ...core.qml import qml_beside, raster_style
 from ...core.rasters.archives import holds_only_rasters, vector_within
+from ...core.rasters.download import DEFAULT_PIXEL_SIZE
+from ...core.rasters.extent import Extent, cut_to
 from ...core.rasters.placement import is_placed
 from ...core.rasters.raster import Band, Raster, describe
-from .layer_features import LayerFeatures, crs_as_wkt, style_in_qgis
+from .extent import LIMITED_INPUT
+from .layer_features import LayerFeatures, as_bounds, crs_as_wkt, style_in_qgis
 from .parameter_types import SheetsInput, flattened
+from .web_map import WEB_PROVIDERS, WebMap
 
 # A Path is a file, zip or folder of sheets that has not been opened yet.
-Layer = Raster | Features | Path
+Layer = Raster | Features | Path | WebMap
 
 _IMAGERY = ("INPUT", "IMAGES")  # the parameters that also take a satellite product
+_EXTENT_TEXT = re.compile(r"(?:[-+\d.eE\s]+,){3}[-+\d.eE\s]+(?:\[(?P<crs>.*)\])?\s*")
 # Undoing a band's scale leaves rounding errors, with which a nodata range could miss its own end.
 _NODATA_DECIMALS = 6
 # In pixels. QGIS draws a rotated raster through an upright copy, whose edges are rounded to its own pixels.
@@ -56,7 +66,9 @@ def take_layers(
         value = parameters.get(name)
         if _is_unset(value):
             continue
-        if definition.type() in ("raster", "layer", "multilayer"):
+        if name == LIMITED_INPUT and algorithm.parameterDefinition("EXTENT"):
+            layers[name] = [_take_limited(algorithm, definition, parameters, context)]
+        elif definition.type() in ("raster", "layer", "multilayer"):
             layers[name] = []
             for item in flattened(value):
                 take = _take_imagery if name in _IMAGERY else _take_item
@@ -84,6 +96,50 @@ def _take_source(
     if source is None or layer is None:
         raise _cannot_open(name, parameters[name], "vector")
     return LayerFeatures(layer, context, source)
+
+
+def _take_limited(
+    algorithm: QgsProcessingAlgorithm,
+    definition: QgsProcessingParameterDefinition,
+    parameters: dict[Any, Any],
+    context: QgsProcessingContext,
+) -> Layer:
+    """Opens the image of an algorithm that has an EXTENT: a raster cut to it, or a web layer to download there."""
+    name = definition.name()
+    item = flattened(parameters[name])[0]
+    extent = _take_extent(algorithm, parameters, context)
+    if not _is_unloaded_path(item, context):
+        layer = algorithm.parameterAsRasterLayer({name: item}, name, context)
+        if layer is not None and layer.isValid() and layer.providerType() in WEB_PROVIDERS:
+            metres = 0.0
+            if not _is_unset(parameters.get("WEB_PIXEL_SIZE")):
+                metres = algorithm.parameterAsDouble(parameters, "WEB_PIXEL_SIZE", context)
+            return WebMap(layer, extent, metres or DEFAULT_PIXEL_SIZE)
+    image = _take_imagery(algorithm, definition, item, context)[0]
+    return cut_to(image, extent) if extent and isinstance(image, Raster) else image
+
+
+def _take_extent(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[Any, Any], context: QgsProcessingContext
+) -> Extent | None:
+    """EXTENT, or None if unset. Bare numbers are in the image's CRS, as in QGIS's own algorithms."""
+    value = parameters.get("EXTENT")
+    if isinstance(value, QgsProperty):
+        value, _ = value.value(context.expressionContext())
+    if _is_unset(value):
+        return None
+    bounds = as_bounds(algorithm.parameterAsExtent({"EXTENT": value}, "EXTENT", context))
+    if bounds is None or not all(map(math.isfinite, bounds)) or bounds[0] >= bounds[2] or bounds[1] >= bounds[3]:
+        raise LandsightError(f"EXTENT must be a rectangle with an area, as 'xmin,xmax,ymin,ymax [CRS]', not '{value}'.")
+    if type(value) in (QgsRectangle, QgsGeometry):
+        return Extent(bounds)
+    # QGIS would give the project's CRS for text that names none, or an unknown one.
+    if isinstance(value, str) and (text := _EXTENT_TEXT.fullmatch(value)):
+        crs = crs_as_wkt(QgsCoordinateReferenceSystem(text["crs"] or ""))
+        if text["crs"] and not crs:
+            raise LandsightError(f"EXTENT has the unknown CRS '{text['crs']}'. Give a code such as [EPSG:5186].")
+        return Extent(bounds, crs)
+    return Extent(bounds, crs_as_wkt(algorithm.parameterAsExtentCrs({"EXTENT": value}, "EXTENT", context)))
 
 
 def _take_imagery(
@@ -175,10 +231,9 @@ def _as_raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster:
 
 def _require_same_place(raster: Raster, layer: QgsRasterLayer) -> None:
     """Refuses a layer that QGIS draws somewhere else than where its file says it lies."""
-    if not is_placed(raster.grid):
+    shown_bounds = as_bounds(layer.dataProvider().extent())
+    if shown_bounds is None or not is_placed(raster.grid):
         return
-    shown = layer.dataProvider().extent()
-    shown_bounds = shown.xMinimum(), shown.yMinimum(), shown.xMaximum(), shown.yMaximum()
     _, a, b, _, c, d = raster.grid.transform
     tolerance = _PLACE_TOLERANCE * max(math.hypot(a, c), math.hypot(b, d))
     if any(abs(own - drawn) > tolerance for own, drawn in zip(raster.grid.bounds(), shown_bounds, strict=True)):

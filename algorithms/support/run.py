@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,6 +26,7 @@ from ...core.runtime.cluster import Cluster, connect
 from .destinations import Destinations
 from .layer_features import LayerFeatures
 from .parameter_types import flattened
+from .web_map import WebMap
 
 if TYPE_CHECKING:
     from .layers import Layer
@@ -74,7 +76,7 @@ class Run:
             # So a run that is cancelled at the very end still publishes nothing.
             stack.push(self._finish_unless_failed)
             stack.callback(close_handles)
-            self.add_inputs(layer for layer in self._all_layers() if not isinstance(layer, Path))
+            self.add_inputs(layer for layer in self._all_layers() if isinstance(layer, Raster | Features))
             self._stack = stack.pop_all()
         return self
 
@@ -112,7 +114,7 @@ class Run:
         for layer in self._all_layers():
             if isinstance(layer, Path):
                 files.append(layer)
-            else:
+            elif not isinstance(layer, WebMap):
                 files += layer.files
         for definition in self._algorithm.parameterDefinitions():
             if definition.type() == "file" and (path := self.path(definition.name())):
@@ -123,7 +125,15 @@ class Run:
         """The layers of a parameter, of which there must be at least one."""
         if not self._layers.get(name):
             raise LandsightError(f"{name} is empty. Choose at least one layer.")
+        self._layers[name] = [self._fetched(layer) for layer in self._layers[name]]
         return self._layers[name]
+
+    def _fetched(self, layer: Layer) -> Layer:
+        """A web map as the raster of its download, which is deleted once the run has succeeded."""
+        if not isinstance(layer, WebMap):
+            return layer
+        self.outputs.held.enter_context(_deleted_unless_failed(layer.folder()))
+        return layer.fetch(self.progress)
 
     def optional_layer(self, name: str) -> Raster | Features | None:
         """A raster or vector layer, or None if unset."""
@@ -239,6 +249,12 @@ class Run:
             if cluster:
                 cluster.require_on_each_worker(require_readable, rasters)
             yield cluster
+
+
+@contextmanager
+def _deleted_unless_failed(folder: Path) -> Iterator[None]:
+    yield
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_set(value: object) -> bool:
