@@ -23,8 +23,8 @@ class Assess(Algorithm):
         "A raster or polygons are compared on every pixel and on random points, which give 95 % intervals. Labelled "
         "points are weighted by area: by their own design if they come from 'Draw sample "
         "points', otherwise by map class.",
-        "EGIS sheets are recognised and turned into deciduous, coniferous and other. Other codes need a class map, "
-        "unless they already are the map's classes.",
+        "Classes are paired by their names, in English or Korean, and else by their numbers. EGIS sheets and Korea's "
+        "forest-type map are recognised. Ground that the map's model learnt from is not scored.",
     )
 
     def define(self, form: Form) -> None:

@@ -62,7 +62,7 @@ class ClassifyNdvi(Algorithm):
         form.returns(str, THRESHOLDS="Thresholds", CLASSES="Classes, from low NDVI to high")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from ..core.legend import for_new_map
+        from ..core.legend import VEGETATION, complete, for_new_map
         from ..core.vegetation.job import NdviImage, map_classes
         from ..core.vegetation.ndvi import Rule
         from .support import styles
@@ -97,7 +97,12 @@ class ClassifyNdvi(Algorithm):
                 if reference_layer is not None:
                     progress.warn("THRESHOLDS are given, so nothing is fitted to the REFERENCE.")
                 rule = Rule(thresholds=thresholds, classes=classes or _DEFAULT_CLASSES)
-                legend = for_new_map(rule.classes, class_map.legend if class_map else {})
+                # Numbers are forest types only if they follow the default, with other cover at the lowest NDVI.
+                are_forest_types = rule.classes[0] == _DEFAULT_CLASSES[0] and set(rule.classes) <= VEGETATION.keys()
+                given = class_map.legend if class_map else {}
+                if are_forest_types and not any(entry.name for entry in given.values()):
+                    given = complete(VEGETATION, given, VEGETATION)
+                legend = for_new_map(rule.classes, given)
             output = run.destinations.draft("OUTPUT")
             ndvi_output = run.destinations.optional_draft("NDVI")
             map_classes(image, rule, legend, output, ndvi_output, progress, cluster)

@@ -21,8 +21,9 @@ class CompareMaps(Algorithm):
     keywords = "accuracy,comparison,mcnemar,iou,giou,error matrix"
     summary = (
         "Scores several maps on the same pixels and the same points, and tests whether their differences are real.",
-        "It gives areas and accuracies by method and class, like Tables 1 and 2 of Choi et al. 2019. The maps must "
-        "number their classes alike. They are compared on the first map's grid, where all of them have data.",
+        "It gives areas and accuracies by method and class, like Tables 1 and 2 of Choi et al. 2019. Classes are "
+        "paired by their names. The maps are compared on the first one's grid, where all of them have data and none "
+        "of their models learnt.",
     )
 
     def define(self, form: Form) -> None:
@@ -55,7 +56,7 @@ class CompareMaps(Algorithm):
 
         assessment = assess(maps, run.layer("REFERENCE"), parameters.read_assessment(run), progress=run.progress)
         write_assessment(run, assessment)
-        for index, result in enumerate(assessment.maps):
+        for index, result in enumerate(assessment.maps if assessment.legend else ()):
             figures = assessment.headline(index)
             run.progress.info(
                 f"{result.name}: overall accuracy {figures['OVERALL_ACCURACY']:.3f}, mean IoU "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import colorsys
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 # The most classes that one map or table may have. Their indices then fit in a byte.
 MAX_CLASSES = 256
@@ -27,6 +27,7 @@ VEGETATION: Legend = {
     2: Entry(2, "Coniferous", "#ffff00"),
     3: Entry(3, "Other", "#000000"),
 }
+MIXED = Entry(4, "Mixed", "#ff9900")  # stands of both forest types, on the maps that have them
 _COLOURS = (
     "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2", "#edc948",
     "#b07aa1", "#9c755f", "#ff9da7", "#8c8c8c", "#1b4965", "#a0cbe8",
@@ -71,19 +72,22 @@ def complete(values: Iterable[int], *sources: Legend) -> Legend:
 
 
 def for_new_map(values: Iterable[int], given: Legend) -> Legend:
-    """The legend for a new map with these classes.
+    """The legend for a new map with these classes. A class is named only as `given` names it.
 
-    Classes within 1 to 3 get the vegetation legend, unless the user has named them otherwise.
+    A map of forest types lists all three, and classes within 1 to 3 that have no name get their colours.
+
+    >>> [entry.name for entry in for_new_map([1, 3], VEGETATION).values()], for_new_map([1], {})[1].name
+    (['Deciduous', 'Coniferous', 'Other'], 'Class 1')
     """
     values = set(values)
-    renamed = any(entry.name and not _has_vegetation_name(entry) for entry in given.values() if entry.value in values)
-    if values <= VEGETATION.keys() and not renamed:
+    if not values <= VEGETATION.keys():
+        return complete(values, given)
+    names = {value: given[value].name.casefold() for value in values if value in given and given[value].name}
+    if not names:
+        return complete(values, given, {value: replace(entry, name="") for value, entry in VEGETATION.items()})
+    if names == {value: VEGETATION[value].name.casefold() for value in values}:
         return complete(VEGETATION, given, VEGETATION)
     return complete(values, given)
-
-
-def _has_vegetation_name(entry: Entry) -> bool:
-    return entry.value in VEGETATION and entry.name.casefold() == VEGETATION[entry.value].name.casefold()
 
 
 def to_json(legend: Legend) -> str:

@@ -98,7 +98,7 @@ def test_axes_are_labelled_and_a_class_on_one_side_has_nulls():
     results = assess(raster("map.tif", [[0, 1, 1, 2]]), raster("truth.tif", [[1, 1, 3, 3]]))
     assert matrix() == [[0, 1, 0, 0], [0, 1, 0, 1], [0, 0, 0, 1], [0, 0, 0, 0]]
     assert metric("metrics.gpkg", "users_accuracy") == {0: 0, 1: 0.5, 2: 0, 3: None}
-    assert metric("metrics.gpkg", "giou")[3] is None
+    assert metric("metrics.gpkg", "giou")[3] == 0  # It fills its hull, so only its IoU of 0 counts.
     assert results["MEAN_IOU"] == pytest.approx(1 / 3 / 4)
     for words in ("Map (rows)", "Reference (columns)", "in pixel counts", "in shares of the area", "Means cover"):
         assert words in report()
@@ -180,7 +180,13 @@ def test_a_crs_is_never_guessed():
 
 def test_text_codes_match_by_a_stated_rule():
     truth = vector("truth.gpkg", [cells(n, 0, n + 1, 2) for n in range(4)], kind_name=["1", " 01", "Tree", None])
-    results = assess(raster("map.tif", HALVES), truth)
+    refused(
+        r"are: Tree\. Save.*\ncode,class,meaning\n1,1,\ntree,\?,Tree",
+        "assess",
+        INPUT=raster("map.tif", HALVES),
+        REFERENCE=truth,
+    )
+    results = assess("map.tif", truth, CLASS_MAP=text_file("part.csv", "code,class\n1,1"))
     assert matrix() == [[4]]
     assert "no class, and are left out: tree" in results["log"]
     assert "“01” are one code" in report()
@@ -262,27 +268,26 @@ def test_equal_samples_from_unequal_classes_are_weighted():
     assert "No point lies on the class 2" in lacking["log"]
 
 
-def test_olofsson_2014_through_the_algorithm(published):
-    example = published("olofsson2014_example")
-    widths = np.array(example["inputs"]["mapped_pixels"]) // 1000
+def test_olofsson_2014_through_the_algorithm():
+    widths = np.array([200_000, 150_000, 3_200_000, 6_450_000]) // 1000
     mapped = raster(
         "map.tif",
         np.tile(np.repeat([1, 2, 3, 4], widths), (1000, 1)).astype(np.uint8),
         transform=(LEFT, 3, 0, TOP, 0, -3),
     )
-    counts = np.array(example["inputs"]["counts"])
+    counts = np.array([[66, 0, 5, 4], [0, 55, 8, 12], [1, 0, 153, 11], [2, 1, 9, 313]])
     rows, labels = np.nonzero(counts)
     rows, labels = (np.repeat(index, counts[rows, labels]) for index in (rows, labels))
     points = shapely.points(LEFT + 3 * (np.cumsum(widths) - 1)[rows] + 1, TOP - 3 * np.arange(len(rows)) - 1)
     results = assess(mapped, vector("points.gpkg", points, label=labels + 1))
-    assert results["AREA_WEIGHTED_ACCURACY"] == pytest.approx(example["computed"]["overall_accuracy"])
+    assert results["AREA_WEIGHTED_ACCURACY"] == pytest.approx(0.946511888112)
     # The pixels here are a hundredth of the paper's.
     area, high = (
         100 * np.array(list(metric("metrics.gpkg", "reference_ha", "area_weighted", key).values()))
         for key in ("value", "high_95")
     )
-    assert area == pytest.approx(example["expected"]["area_ha"]["value"], abs=0.5)
-    assert high - area == pytest.approx(example["expected"]["area_half_width_ha"]["value"], abs=0.5)
+    assert area == pytest.approx([21_158, 11_686, 285_770, 581_386], abs=0.5)
+    assert high - area == pytest.approx([6_158, 3_756, 15_510, 16_282], abs=0.5)
 
 
 def test_whole_floats_are_classes_and_others_are_refused():

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ...core.accuracy.results import WEIGHTED, Assessment
+from ...core.labels.matching import pairing_sentence
 from ...core.language import tr
 from ...core.reports.accuracy import write_accuracy_report
 from . import styles, tables
@@ -16,7 +17,8 @@ from .tables import Table
 
 def write_assessment(run: Run, assessment: Assessment) -> None:
     """Logs the assessment's notes, and writes those of its outputs that are wanted."""
-    for note in assessment.notes:
+    pairing = assessment.pairing
+    for note in [*assessment.notes, *map(pairing_sentence, pairing.codes, pairing.class_maps)]:
         run.progress.info(note)
     for warning in assessment.warnings:
         run.progress.warn(warning)
@@ -34,12 +36,13 @@ def _metrics(assessment: Assessment) -> Table:
     fields = tables.fields(
         map=str, basis=str, measure=str, class_=int, name=str, value=float, std_error=float, low_95=float, high_95=float
     )
+    fields += tables.fields(ground=str)
     rows = []
     for figure in assessment.figures():
         labels = [figure.map, figure.basis, figure.measure, figure.class_value, figure.class_name]
         numbers = [figure.value, figure.standard_error, figure.low, figure.high]
         values = [None if math.isnan(number) else float(number) for number in numbers]
-        rows.append([*labels, *values])
+        rows.append([*labels, *values, figure.ground])
     return Table(fields, tables.features(rows))
 
 
@@ -62,7 +65,7 @@ def _matrices(assessment: Assessment) -> Table:
 def _sample(assessment: Assessment) -> Table:
     """The points, coloured by whether the map agrees with the reference there."""
     sample = assessment.sample
-    class_values = np.array(list(assessment.legend))
+    class_values = np.array(list(assessment.legend), int)
     map_classes, reference_classes = class_values[sample.classes].T
     agrees = (map_classes == reference_classes).astype(int)
     fields = tables.fields(map_class=int, ref_class=int, agrees=int)

@@ -36,9 +36,8 @@ def objects_table(source: Raster | Features, scores: ObjectScores) -> Table:
         crs = source.qgis_crs
         mapped = _as_flat_multipolygons(tables.annotated(source, columns))
     else:
-        assert isinstance(source, Raster)
         kept_fields = []
-        crs = QgsCoordinateReferenceSystem.fromWkt(source.grid.crs)
+        crs = QgsCoordinateReferenceSystem.fromWkt(source.grid.crs if isinstance(source, Raster) else source.crs)
         has_shape = ~shapely.is_missing(scores.mapped.shapes)
         rows = tables.rows_of(*(column[has_shape] for column in columns))
         mapped = tables.features(rows, tables.multipolygons(scores.mapped.shapes[has_shape]))

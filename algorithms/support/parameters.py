@@ -23,7 +23,7 @@ def class_field(form: Form, name: str = "FIELD", title: str = "Class field") -> 
         name,
         title,
         "For a vector layer: the field with the class codes. Leave it empty for a raster, for EGIS sheets, "
-        "or where the field is called class, label or code.",
+        "for Korea's forest-type map, or where the field is called class, label or code.",
     )
 
 
@@ -34,7 +34,7 @@ def class_map(form: Form) -> None:
         "Class map",
         "A CSV, XLSX or ODS table that turns the land-cover codes into classes, with the columns code, class and "
         "optionally name and colour. The code * stands for all others, and an empty class leaves a code out. "
-        "It is not needed where the codes already are the classes, nor for forest types from EGIS.",
+        "It is not needed where the codes already are the classes, or have names that tell what they are.",
         TABLE_FILES,
     )
 

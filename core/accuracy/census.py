@@ -16,11 +16,12 @@ from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_areas
 from ..labels.classmap import MAX_CODES, NO_DATA, ClassMap, Code
 from ..labels.raster_reference import RasterReference
-from ..labels.reference import Reference, labels_by_window
+from ..labels.reference import Reference
 from ..labels.window_labels import WindowLabels, too_many_values
 from ..legend import MAX_CLASSES
 from ..progress import SILENT, Progress
 from ..runtime.engine import Workers, run_tasks
+from .ground import Ground
 from .sampling import Reservoir
 from .tally import Pair, Tally, WindowCounter, empty_extent, widen_extent
 
@@ -39,15 +40,16 @@ class Request:
     lookups: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))
     # Called for each window with its pixels as AGREE, DISAGREE or NOT_SCORED.
     on_disagreement: Callable[[Window, np.ndarray], None] | None = None
-    part: str = "all"  # of the reference
+    ground: Ground | None = None  # None if all of it may be scored
+    class_maps: Sequence[ClassMap] = ()  # for each map and then the reference; without any, codes are classes
 
 
 @dataclass
 class Census:
     """What one pass found.
 
-    Layers are the maps and then the reference, if there is one. A map counts only where all maps have data.
-    Without a reference, the last map takes its place in the pairs.
+    Layers are the maps and then the reference, if there is one. Where any map has no data, nothing is scored.
+    Without a reference, the ground takes its place, or else the last map does in the pairs.
     """
 
     grid: Grid
@@ -68,7 +70,7 @@ class Census:
 
 def take_census(
     maps: Sequence[RasterReference],
-    reference: tuple[Reference, ClassMap] | None,
+    reference: Reference | None,
     request: Request,
     progress: Progress = SILENT,
     workers: Workers | None = None,
@@ -76,11 +78,13 @@ def take_census(
     """Reads every layer once, on the grid of the first map, and counts each map's classes against the reference's."""
     grid = maps[0].grid
     windows = maps[0].raster.windows_with_data()
-    layers: list[Iterator[WindowLabels]] = [layer.labels_in(windows, ClassMap()) for layer in maps]
-    class_map = None
-    if reference:
-        source, class_map = reference
-        layers.append(labels for _, labels in labels_by_window(source, windows, class_map, request.part))
+    sources = [*maps, reference] if reference else maps
+    class_maps = request.class_maps or [ClassMap() for _ in sources]
+    layers: list[Iterator[WindowLabels]] = [
+        source.labels_in(windows, class_map) for source, class_map in zip(sources, class_maps, strict=False)
+    ]
+    if request.ground:
+        layers.append(request.ground.labels_in(windows))
 
     counter = WindowCounter(
         map_count=len(maps),
@@ -90,8 +94,11 @@ def take_census(
         stratified=request.stratified,
         seed=request.seed,
         with_disagreement=request.on_disagreement is not None,
+        has_reference=reference is not None,
     )
-    census = _empty_census(grid, counter, layer_count=len(layers), lookup_count=len(request.lookups))
+    census = _empty_census(
+        grid, counter, layer_count=min(len(layers), len(maps) + 1), lookup_count=len(request.lookups)
+    )
 
     # Each pixel to look up, as a box of left, top, right and bottom.
     lookup_boxes = np.tile(request.lookups[:, ::-1], 2) + (0, 0, 1, 1)
@@ -107,7 +114,7 @@ def take_census(
         census.looked_up[window.meets(lookup_boxes)] = tally.looked_up
         if request.on_disagreement and tally.disagreement is not None:
             request.on_disagreement(window, tally.disagreement)
-        _require_few_values(census, maps, class_map)
+        _require_few_values(census, maps, class_maps[-1] if reference else None)
     return census
 
 

@@ -12,9 +12,8 @@ from ..geo.features import Features
 from ..geo.grid import Grid
 from ..geo.ground import require_comparable, transform_bounds
 from ..labels.classmap import Code
-from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
+from ..labels.codes import CodeReader, field_notes, find_code_field
 from ..labels.matching import Codes
-from ..labels.reference import in_part
 from ..labels.window_labels import NoOverlap
 from ..language import tr
 from ..progress import SILENT, Progress
@@ -32,7 +31,7 @@ class LabelledPoints:
     x: np.ndarray
     y: np.ndarray
     pixels: np.ndarray  # (points, 2) rows and columns; -1 off the grid
-    on_grid: np.ndarray  # whether a point is on the grid, and in the part of it that is scored
+    on_grid: np.ndarray
     labels: list[Code | None]
     codes: Codes
     strata: np.ndarray | None  # indices into `shares`, for points that carry a design
@@ -40,24 +39,23 @@ class LabelledPoints:
     notes: list[str]
 
 
-def read_points(
-    source: Features, target: Raster, field: str, part: str = "all", progress: Progress = SILENT
-) -> LabelledPoints:
+def read_points(source: Features, target: Raster, field: str, progress: Progress = SILENT) -> LabelledPoints:
     """Reads points with their labels from `field`, and finds the pixel of the map `target` under each."""
     grid = target.grid
     require_comparable(source.crs, source.name, grid.crs, target.name)
     design_fields = _design_fields(source)
     field = find_code_field(source, field)
-    batch = source.read([field, *design_fields], grid.crs, None, progress)
+    reader = CodeReader(source, field)
+    batch = source.read([*reader.fields, *design_fields], grid.crs, None, progress)
     coordinates, feature_of_point = shapely.get_coordinates(batch.geometries, return_index=True)
 
     pixels, on_grid = _pixels_under(coordinates, grid)
     if not on_grid.any():
         raise NoOverlap(source.name, source.bounds and transform_bounds(source.bounds, source.crs, grid.crs), target)
-    on_grid &= in_part(pixels[:, 1], pixels[:, 0], grid, part)
 
-    labels = as_codes([batch.columns[0][feature] for feature in feature_of_point])
-    codes = codes_in_field(source, field, (label for label, kept in zip(labels, on_grid, strict=True) if kept))
+    feature_codes = reader.read(batch.columns)
+    labels = [feature_codes[feature] for feature in feature_of_point]
+    codes = reader.codes(label for label, kept in zip(labels, on_grid, strict=True) if kept)
     if not codes.values:
         raise LandsightError(
             f"No point of {source.name} on the map has a label. Fill in its field '{field}', or set FIELD."
@@ -71,7 +69,7 @@ def read_points(
     strata = None
     shares = np.ones(1)
     if design_fields:
-        strata, shares = _read_design(source.name, batch.columns[1:], feature_of_point)
+        strata, shares = _read_design(source.name, batch.columns[len(reader.fields) :], feature_of_point)
     return LabelledPoints(
         x=coordinates[:, 0],
         y=coordinates[:, 1],

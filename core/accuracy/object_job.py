@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
-from ..arithmetic import mean_of_known
+from ..arithmetic import cross_table, mean_of_known
 from ..geo.features import Features
 from ..labels.classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, warn_of_unmatched
-from ..labels.matching import as_given, for_scoring, require_shared_class
+from ..labels.matching import pairing_sentence
+from ..labels.pairing import Pairing, pair_classes
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
-from .object_layers import ObjectLayer, read_object_layers
+from .ground import learnt_polygons
+from .notes import learnt_sentence
+from .object_layers import ObjectLayer, cut_out, read_object_layers
 from .objects import GIOU, IOU, Objects, Quality, Side, match, quality
+from .other_pairing import other_pairing_warnings
+
+# The most objects that are looked at to see whether the two layers number their classes differently.
+_OBJECTS_CHECKED = 500
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,13 @@ def score_objects(
     `enclosure` is GIoU's enclosing shape ("hull" or "box"), and a pair matches if its IoU is above `threshold`.
     """
     map_layer, reference_layer = read_object_layers(layers, fields, table is not None, progress.part(0, 0.3))
-    for_map, for_reference = _class_maps(map_layer, reference_layer, table, progress)
-    mapped = _objects(map_layer, for_map)
-    actual = _objects(reference_layer, for_reference)
+    pairing = _pair(map_layer, reference_layer, table, progress)
+    mapped = _objects(map_layer, pairing.class_maps[0])
+    actual = _objects(reference_layer, pairing.class_maps[1])
+    if isinstance(layers[0], Raster):
+        _leave_out_learnt_ground(layers[0], mapped, actual, progress)
+    if map_layer.has_classes and not pairing.is_certain[0]:
+        _warn_of_other_pairing(layers[0].name, mapped, actual, progress)
     map_side, reference_side = match(mapped, actual, enclosure, threshold, progress.part(0.3, 1))
 
     # Where the reference's code gives no class, nobody knows whether a mapped object is false.
@@ -81,25 +92,48 @@ def score_objects(
         reference_side=reference_side,
         status=np.where(map_side.matched, "matched", np.where(false, "false", "ignored")),
         missed=np.flatnonzero(missed),
-        legend=complete(list(by_class), for_map.legend, for_reference.legend),
+        legend=complete(list(by_class), pairing.legend),
         by_class=by_class,
     )
 
 
-def _class_maps(
-    mapped: ObjectLayer, actual: ObjectLayer, table: ClassMap | None, progress: Progress
-) -> tuple[ClassMap, ClassMap]:
-    """Chooses the class maps for the map's codes and for the reference's, and checks that they share a class."""
-    for_map = as_given(mapped.codes, None)
-    map_classes = replace(
-        mapped.codes, values=frozenset(for_map.classes_of(mapped.codes.values)), legend=for_map.legend
-    )
-    by_class = mapped.has_classes and actual.has_classes
-    for_reference = for_scoring(actual.codes, table, map_classes) if by_class else ClassMap()
-    if actual.codes.values and mapped.codes.values:
-        require_shared_class(actual.codes, for_reference, map_classes)
-    warn_of_unmatched(for_reference.codes_giving(UNMATCHED, actual.codes.values), progress)
-    return for_map, for_reference
+def _pair(mapped: ObjectLayer, actual: ObjectLayer, table: ClassMap | None, progress: Progress) -> Pairing:
+    """Pairs the map's classes with the reference's, and logs how."""
+    pairing = pair_classes([mapped.codes], actual.codes, table)
+    if mapped.has_classes:
+        for note in [*pairing.notes, *map(pairing_sentence, pairing.codes, pairing.class_maps)]:
+            progress.info(note)
+    warn_of_unmatched(pairing.class_maps[-1].codes_giving(UNMATCHED, actual.codes.values), progress)
+    return pairing
+
+
+def _leave_out_learnt_ground(raster: Raster, mapped: Objects, actual: Objects, progress: Progress) -> None:
+    """Cuts the ground that the map's model learnt from out of both layers' shapes, and says how much that is."""
+    learnt = learnt_polygons([raster], raster.grid)
+    if not len(learnt):
+        return
+    before = float(np.nansum(shapely.area(actual.shapes)))
+    cut_out(learnt, actual.shapes)
+    left = float(np.nansum(shapely.area(actual.shapes)))
+    if before and not left:
+        mapped.shapes[:] = None
+    cut_out(learnt, mapped.shapes)
+    if left < before:
+        say = progress.warn if before - left > left else progress.info
+        say(learnt_sentence(before - left, left))
+
+
+def _warn_of_other_pairing(name: str, mapped: Objects, actual: Objects, progress: Progress) -> None:
+    """Looks which class of the reference lies under the map's largest objects, and warns of a far better pairing."""
+    areas = np.nan_to_num(shapely.area(mapped.shapes))
+    largest = np.argsort(-areas)[:_OBJECTS_CHECKED]
+    inner_points = shapely.point_on_surface(mapped.shapes[largest])
+    under, own = shapely.STRtree(inner_points).query(actual.shapes, predicate="contains")
+    classes, indices = np.unique(np.r_[mapped.classes[largest[own]], actual.classes[under]], return_inverse=True)
+    rows, columns = indices.reshape(2, -1)
+    matrix = cross_table(rows, columns, (len(classes), len(classes)), areas[largest[own]])
+    for warning in other_pairing_warnings(name, matrix, classes.tolist()):
+        progress.warn(warning)
 
 
 def _objects(layer: ObjectLayer, class_map: ClassMap) -> Objects:

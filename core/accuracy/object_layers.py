@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..geo.geometry import Repairs, clean_polygons, only_polygons
 from ..geo.grid import extent_text
 from ..geo.ground import require_comparable, transform_bounds
 from ..labels.classmap import Code
-from ..labels.codes import as_codes, codes_in_field, find_code_field, usual_code_field
+from ..labels.codes import CodeReader, find_code_field, usual_code_field
 from ..labels.matching import Codes
 from ..labels.regions import Regions
 from ..progress import Progress
@@ -86,7 +87,8 @@ def _read(source: Features, field: str, other: Features, is_reference: bool, pro
     outline = _outline(other, crs) if isinstance(other, Regions) else None
     # Every feature of the map goes to the output, so only the reference may be read in part.
     bounds = outline.bounds if outline and is_reference else None
-    batch = source.read([field] if field else [], crs, bounds, progress)
+    reader = CodeReader(source, field) if field else None
+    batch = source.read(reader.fields if reader else [], crs, bounds, progress)
 
     repairs = Repairs()
     shapes = clean_polygons(batch.geometries, repairs)
@@ -95,9 +97,9 @@ def _read(source: Features, field: str, other: Features, is_reference: bool, pro
     if outline:
         _cut_to(outline, shapes)
 
-    values = as_codes(batch.columns[0] if field else [1] * len(shapes))
-    present = (code for code, shape in zip(values, shapes, strict=True) if shape is not None)
-    codes = codes_in_field(source, field, present)
+    values: list[Code | None] = reader.read(batch.columns) if reader else [1] * len(shapes)
+    present = [code for code, shape in zip(values, shapes, strict=True) if shape is not None]
+    codes = reader.codes(present) if reader else Codes(frozenset({1} if present else ()), {}, layer=source.name)
     if isinstance(source, Regions) and field:
         codes = source.aligned.with_values(set(codes.values))
     return ObjectLayer(shapes=shapes, values=values, codes=codes, has_classes=bool(field))
@@ -117,6 +119,21 @@ def _cut_to(outline: shapely.Polygon, shapes: np.ndarray) -> None:
     cut = only_polygons(shapely.intersection(shapes[crossing], outline))
     cut[shapely.area(cut) < _SLIVER * shapely.area(shapes[crossing])] = None
     shapes[crossing] = cut
+
+
+def cut_out(ground: np.ndarray, shapes: np.ndarray) -> None:
+    """Removes from the shapes, in place, what lies on the polygons of `ground`. One with nothing left becomes None."""
+    pieces = shapely.get_parts(only_polygons(np.array([shapely.union_all(ground)])))
+    for index, touched in _touching(shapes, pieces):
+        [rest] = only_polygons(np.array([shapely.difference(shapes[index], shapely.multipolygons(pieces[touched]))]))
+        shapes[index] = rest if shapely.area(rest) > _SLIVER * shapes[index].area else None
+
+
+def _touching(shapes: np.ndarray, pieces: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The index of each shape that meets some of the pieces, with their indices."""
+    own, other = shapely.STRtree(pieces).query(shapes, predicate="intersects")
+    indices, starts = np.unique(own, return_index=True)
+    return zip(indices.tolist(), np.split(other, starts[1:]), strict=False)
 
 
 def _require_overlap(mapped: Features, actual: Features) -> None:

@@ -12,12 +12,15 @@ import numpy as np
 
 from ..arithmetic import mean_of_known
 from ..geo.grid import Grid
+from ..labels.pairing import Pairing
 from ..legend import Legend
-from .estimates import Estimate, PairedTest, Weighted
-from .matrix import Scores, kappa_variance, score
+from .estimates import Estimate, PairedTest, Weighted, estimate_kappa
+from .matrix import Scores, score
 
 # The bases of a figure: a count of all pixels, a count of the points, or an estimate from points weighted by area.
 PIXELS, POINTS, WEIGHTED = "pixels", "points", "area_weighted"
+# The ground that a figure covers: all that the map shows, or only where it was scored.
+WHOLE_GROUND, SCORED_GROUND = "whole_map", "scored"
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,8 @@ class MapResult:
     """One map's results, on each basis that the reference allows."""
 
     name: str
-    hectares: np.ndarray  # by class; NaN without a CRS
+    mapped_hectares: dict[int, float]  # of each class of the whole map; NaN without a CRS
+    hectares: np.ndarray  # by class, on the scored ground; NaN without a CRS
     pixels: PixelResult | None  # None against points
     point_counts: np.ndarray  # the error matrix, in points
     weighted: Weighted | None  # None where a stratum has no point
@@ -81,13 +85,20 @@ class Figure(NamedTuple):
     low: float = math.nan
     high: float = math.nan
 
+    @property
+    def ground(self) -> str:
+        """Which ground the figure covers."""
+        return WHOLE_GROUND if self.measure in ("mapped_ha", "left_out") else SCORED_GROUND
+
 
 @dataclass(frozen=True)
 class Assessment:
     """Everything that `assess` found."""
 
     reference: str  # its name
-    legend: Legend
+    pairing: Pairing
+    whole_legend: Legend  # every class of the maps and of the scored reference
+    legend: Legend  # the classes on the scored ground; empty if a model learnt from all of it
     maps: list[MapResult]
     sample: Sample
     tests: dict[tuple[int, int], PairedTest]  # by the indices of two maps
@@ -112,10 +123,15 @@ class Assessment:
         }
 
     def figures(self) -> list[Figure]:
-        """All figures as one table: those of each map, then the paired tests, then what was left out."""
-        figures: list[Figure] = []
-        for result in self.maps:
-            figures += self._map_figures(result)
+        """All figures as one table: the whole maps' areas, each map's scores, the paired tests, what was left out."""
+        figures = [
+            Figure(result.name, PIXELS, "mapped_ha", value, self.whole_legend[value].name, hectares)
+            for result in self.maps
+            for value, hectares in result.mapped_hectares.items()
+        ]
+        if self.legend:
+            for result in self.maps:
+                figures += self._map_figures(result)
         for (first, second), test in self.tests.items():
             pair = f"{self.maps[first].name} - {self.maps[second].name}"
             figures += [
@@ -158,9 +174,10 @@ def _whole_map_measures(
         measures["count"] = matrix.sum()
     if basis == PIXELS and result.pixels:
         measures["mean_giou"] = mean_of_known(result.pixels.giou)
+        measures["mean_giou_ceiling"] = mean_of_known(result.pixels.ceiling)
     # Kappa's variance holds for a simple random sample alone. Points drawn from all pixels are always one.
     if basis == POINTS and (result.pixels or result.design == "simple"):
-        measures["kappa"] = Estimate(scores.kappa, math.sqrt(max(kappa_variance(matrix), 0)))
+        measures["kappa"] = estimate_kappa(matrix)
     if basis == WEIGHTED and result.weighted:
         measures["overall_accuracy"] = result.weighted.overall
     return measures
@@ -188,7 +205,7 @@ def _class_measures(result: MapResult, basis: str, scores: Scores) -> dict[str, 
             "f1": weighted.f1,
             "iou": weighted.iou,
             "reference_share": weighted.share,
-            "reference_ha": [Estimate(share.value * total, share.error * total) for share in weighted.share],
+            "reference_ha": [share.times(total) for share in weighted.share],
         }
     return measures
 

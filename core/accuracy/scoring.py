@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from ..arithmetic import cross_table
 from ..errors import LandsightError
-from ..labels.classmap import LOWEST_CLASS, NO_DATA, ClassMap
-from ..labels.matching import Codes, for_scoring, require_shared_class
+from ..labels.classmap import LOWEST_CLASS, NO_DATA
+from ..labels.pairing import Pairing
 from ..labels.raster_reference import RasterReference
 from ..labels.reference import Reference
 from ..labels.window_labels import too_many_values
 from ..language import tr
-from ..legend import MAX_CLASSES, VEGETATION, Legend, complete
+from ..legend import MAX_CLASSES, Legend, complete
+from . import notes
 from .census import Census
 from .estimates import Design, PairedTest, estimate, paired_test, simple_design
 from .giou import generalised_iou, hull_area
+from .ground import SCORED
 from .labelled_points import LabelledPoints
-from .notes import code_notes, code_warnings, conflict_warnings, left_out_by_reason, nothing_to_score, unsampled_warning
+from .other_pairing import other_pairing_warnings
 from .results import Assessment, MapResult, PixelResult, Sample
 from .sampling import FEWEST_FOR_VARIANCE
 from .tally import WHOLE_MAP, Pair
@@ -29,81 +32,111 @@ from .tally import WHOLE_MAP, Pair
 _SQUARE_METRES_PER_HECTARE = 1e4
 
 
-def joined_codes(codes: Sequence[Codes]) -> Codes:
-    """Joins the codes of several maps into one set. Where their legends differ, the earlier map's entry stands."""
-    values = frozenset().union(*(each.values for each in codes))
-    legend: Legend = {}
-    for each in reversed(codes):
-        legend.update(each.legend)
-    # Only legends that Landsight wrote are complete.
-    our_legends = [each.legend for each in codes if each.is_ours]
-    if our_legends:
-        classes = {value for value in values if isinstance(value, int)}
-        legend = complete(classes.union(*our_legends), legend)
-    return Codes(values, legend, codes[0].egis_level, bool(our_legends))
+@dataclass(frozen=True)
+class Counted:
+    """What has been read and counted, and is now to be scored."""
+
+    maps: Sequence[RasterReference]
+    pairing: Pairing
+    census: Census
+    whole_maps: list[dict[int, float]]  # for each map, what `mapped_hectares` gives
+    part: str
 
 
-def map_codes(maps: Sequence[RasterReference], census: Census) -> Codes:
-    """The codes that the census found on any of the maps."""
-    return joined_codes([layer.with_values(found) for layer, found in zip(maps, census.codes, strict=False)])
+def mapped_hectares(census: Census, map_index: int) -> dict[int, float]:
+    """The hectares of each class on one map, whether it is scored or not. They are NaN if there is no CRS."""
+    by_class: dict[int, float] = {}
+    for (value, _), size in census.sizes[map_index].items():
+        if value >= LOWEST_CLASS:
+            hectares = size / _SQUARE_METRES_PER_HECTARE if census.square_metres else np.nan
+            by_class[value] = by_class.get(value, 0) + hectares
+    return by_class
 
 
-def score_pixels(
-    maps: Sequence[RasterReference],
-    reference: Reference,
-    census: Census,
-    *,
-    name: str,
-    class_map: ClassMap,
-    codes: Codes,
-    part: str,
-    seed: int,
-) -> Assessment:
-    """Scores maps against a raster or polygons. `name` and `codes` are the reference's."""
+def score_pixels(counted: Counted, reference: Reference, seed: int) -> Assessment:
+    """Scores maps against a raster or polygons."""
+    census = counted.census
     grid = census.grid
-    left_out = left_out_by_reason(census.pixels[0])
+    left_out = notes.left_out_by_reason(census.pixels[0])
     # The census skips the windows in which the first map has no data.
     skipped = grid.height * grid.width - census.pixels[0].total()
     if skipped:
-        left_out += left_out_by_reason(Counter({(NO_DATA, NO_DATA): skipped}))
-    found = _scored_classes(census)
-    if not found:
-        raise nothing_to_score(left_out, "pixel")
-    legend = _legend(found, map_codes(maps, census), class_map)
-    classes = list(legend)
+        left_out += notes.left_out_by_reason(Counter({(NO_DATA, NO_DATA): skipped}))
+    classes = sorted(_scored_classes(census))
+    if not classes and not left_out[notes.LEARNT_FROM]:
+        raise notes.nothing_to_score(left_out, "pixel")
 
-    drawn = census.samples[WHOLE_MAP].rows
+    drawn = census.samples[WHOLE_MAP].rows if classes else np.empty((0, len(counted.maps) + 3), int)
     x, y = grid.to_world(drawn[:, 1] + 0.5, drawn[:, 0] + 0.5)
     sample = Sample(x=x, y=y, classes=np.searchsorted(classes, drawn[:, 2:]))
 
-    notes = [*reference.notes, *code_notes(class_map, codes, part)]
+    remarks = list(reference.notes)
     # A raster has an offset only if its pixels line up with the first map's.
-    if any(isinstance(layer, RasterReference) and layer.offset is None for layer in (*maps, reference)):
-        notes.append(tr("Layers on other grids were brought to the first map's by nearest neighbour."))
+    if any(isinstance(layer, RasterReference) and layer.offset is None for layer in (*counted.maps, reference)):
+        remarks.append(tr("Layers on other grids were brought to the first map's by nearest neighbour."))
 
     results = []
-    for index, map_name in enumerate(_map_names(maps)):
+    for index in range(len(counted.maps)):
         pixels = _pixel_result(census, index, classes)
         sizes = (pixels.counts if pixels.hectares is None else pixels.hectares).sum(1)
         design = _post_stratified(sample.classes[:, index], sizes, fewest=FEWEST_FOR_VARIANCE)
         design_name = "post-stratified"
-        if design is None:
+        if design is None and classes:
             # The points are a simple random sample, so that estimator stands in where a class got too few of them.
             design, design_name = simple_design(len(drawn)), "simple"
-        hectares = _known_hectares(census, sizes)
-        results.append(_map_result(map_name, sample, index, hectares, design, design_name, pixels=pixels))
+        results.append(_map_result(counted, index, sample, sizes, design, design_name, pixels=pixels))
 
+    return _assessment(
+        counted,
+        classes,
+        results,
+        sample,
+        test_design=simple_design(len(drawn)),
+        left_out=left_out,
+        remarks=remarks,
+        warnings=notes.conflict_warnings(census.pixels[0]),
+        seed=seed,
+    )
+
+
+def _assessment(
+    counted: Counted,
+    classes: list[int],
+    results: list[MapResult],
+    sample: Sample,
+    *,
+    test_design: Design,
+    left_out: Counter[str],
+    remarks: list[str],
+    warnings: list[str],
+    seed: int | None,
+) -> Assessment:
+    """Puts the maps' results together with what has to be said about them all. `classes` are those that were scored."""
+    pairing = counted.pairing
+    whole_legend = _legend(set(classes).union(*counted.whole_maps), pairing)
+    warnings = notes.code_warnings(pairing) + warnings
+    for result, is_certain in zip(results, pairing.is_certain, strict=True):
+        if classes and not is_certain:
+            warnings += other_pairing_warnings(result.name, result.matrices()[result.best_basis], classes)
+    remarks = remarks + notes.code_notes(pairing, counted.part)
+    if learnt := left_out[notes.LEARNT_FROM]:
+        scored = results[0].pixels.counts.sum() if results[0].pixels else len(sample.x)
+        # Once most of the ground is gone, the scores are not those that the user expects.
+        said_in = warnings if learnt > scored else remarks
+        said_in.append(notes.learnt_sentence(learnt, scored))
     return Assessment(
-        reference=name,
-        legend=legend,
+        reference=pairing.codes[-1].layer,
+        pairing=pairing,
+        whole_legend=whole_legend,
+        legend={value: whole_legend[value] for value in classes},
         maps=results,
         sample=sample,
-        tests=_paired_tests(sample, simple_design(len(drawn))),
+        tests=_paired_tests(sample, test_design) if classes else {},
         left_out=left_out,
-        notes=notes,
-        warnings=code_warnings(class_map, codes) + conflict_warnings(census.pixels[0]),
-        thumbnail=census.thumbnail,
-        grid=grid,
+        notes=remarks,
+        warnings=warnings,
+        thumbnail=counted.census.thumbnail,
+        grid=counted.census.grid,
         seed=seed,
     )
 
@@ -129,70 +162,63 @@ def _pixel_result(census: Census, map_index: int, classes: Sequence[int]) -> Pix
     giou = np.full(len(classes), np.nan)
     ceiling = np.full(len(classes), np.nan)
     for index, value in enumerate(classes):
-        if value not in reference_extents:
-            continue
-        in_reference = counts[:, index].sum()
-        ceiling[index] = in_reference / hull_area(reference_extents[value])
-        if value in map_extents:
-            shared = counts[index, index]
-            union = counts[index].sum() + in_reference - shared
-            giou[index] = generalised_iou(shared, union, hull_area(map_extents[value], reference_extents[value]))
+        # A class that one side lacks is scored too, with the hull of the other side alone.
+        extents = [side[value] for side in (map_extents, reference_extents) if value in side]
+        shared, in_reference = counts[index, index], counts[:, index].sum()
+        if extents:
+            giou[index] = generalised_iou(shared, counts[index].sum() + in_reference - shared, hull_area(*extents))
+        if value in reference_extents:
+            ceiling[index] = in_reference / hull_area(reference_extents[value])
     return PixelResult(counts=counts, hectares=hectares, giou=giou, ceiling=ceiling)
 
 
 def _error_matrix(counts: Counter[Pair], classes: Sequence[int]) -> np.ndarray:
-    return np.array([[counts[row, column] for column in classes] for row in classes])
+    cells = [counts[row, column] for row in classes for column in classes]
+    return np.reshape(cells, (len(classes), len(classes)))
 
 
-def score_points(
-    maps: Sequence[RasterReference],
-    points: LabelledPoints,
-    census: Census,
-    *,
-    name: str,
-    table: ClassMap | None,
-    part: str,
-) -> Assessment:
-    """Scores maps against labelled points. `name` is their layer's, and `table` is the user's class map."""
-    mapped = map_codes(maps, census)
-    class_map = for_scoring(points.codes, table, mapped)
-    require_shared_class(points.codes, class_map, mapped)
-
-    actual = np.array([class_map.class_of(label) for label in points.labels])
-    lowest_mapped = census.looked_up.min(1)  # It is below LOWEST_CLASS where any map has no data.
-    on_maps = points.on_grid & (lowest_mapped >= LOWEST_CLASS)
-    used = on_maps & (actual >= LOWEST_CLASS)
+def score_points(counted: Counted, points: LabelledPoints) -> Assessment:
+    """Scores maps against labelled points."""
+    census, map_count = counted.census, len(counted.maps)
+    mapped = census.looked_up[:, :map_count]
+    has_ground = census.looked_up.shape[1] > map_count
+    ground = census.looked_up[:, -1] if has_ground else np.full(len(mapped), SCORED)
+    labels = np.array([counted.pairing.class_maps[-1].class_of(label) for label in points.labels])
+    actual = np.where((labels >= LOWEST_CLASS) & (ground < LOWEST_CLASS), ground, labels)
+    lowest_mapped = mapped.min(1)  # It is below LOWEST_CLASS where any map has no data.
+    in_scope = points.on_grid & (lowest_mapped >= LOWEST_CLASS) & (ground >= LOWEST_CLASS)
+    used = in_scope & (actual >= LOWEST_CLASS)
     left_out = _points_left_out(points.on_grid, lowest_mapped, actual)
-    if not used.any():
-        raise nothing_to_score(left_out, "point")
+    if not used.any() and not left_out[notes.LEARNT_FROM]:
+        raise notes.nothing_to_score(left_out, "point")
 
-    legend = _legend(_mapped_classes(census) | set(actual[used].tolist()), mapped, class_map)
-    classes = list(legend)
-    point_classes = np.column_stack([census.looked_up, actual])[used]
+    classes = sorted(_mapped_classes(census) | set(actual[used].tolist())) if used.any() else []
+    point_classes = np.column_stack([mapped, actual])[used]
     sample = Sample(x=points.x[used], y=points.y[used], classes=np.searchsorted(classes, point_classes))
-    carried = _carried_design(name, points, used, on_maps)
+    carried = _carried_design(points.codes.layer, points, used, in_scope) if classes else None
 
     results = []
-    warnings = code_warnings(class_map, points.codes)
-    for index, map_name in enumerate(_map_names(maps)):
+    warnings = []
+    for index in range(map_count):
         sizes = _class_sizes(census, index, classes)
         design, design_name = _point_design(carried, sample.classes[:, index], sizes)
-        if design is None:
+        result = _map_result(counted, index, sample, sizes, design, design_name)
+        results.append(result)
+        if design is None and classes:
             unsampled = np.setdiff1d(np.flatnonzero(sizes), sample.classes[:, index])
-            warnings.append(unsampled_warning(map_name, [classes[position] for position in unsampled]))
-        results.append(_map_result(map_name, sample, index, _known_hectares(census, sizes), design, design_name))
+            warnings.append(notes.unsampled_warning(result.name, [classes[position] for position in unsampled]))
+        elif design and design.sizes.min() < FEWEST_FOR_VARIANCE:
+            warnings.append(notes.single_point_warning(result.name))
 
-    return Assessment(
-        reference=name,
-        legend=legend,
-        maps=results,
-        sample=sample,
-        tests=_paired_tests(sample, carried or simple_design(len(sample.x))),
+    return _assessment(
+        counted,
+        classes,
+        results,
+        sample,
+        test_design=carried or simple_design(len(sample.x)),
         left_out=left_out,
-        notes=points.notes + code_notes(class_map, points.codes, part),
+        remarks=points.notes,
         warnings=warnings,
-        thumbnail=census.thumbnail,
-        grid=census.grid,
         seed=None,
     )
 
@@ -200,31 +226,32 @@ def score_points(
 def _points_left_out(on_grid: np.ndarray, mapped: np.ndarray, actual: np.ndarray) -> Counter[str]:
     pairs = Counter(zip(mapped[on_grid].tolist(), actual[on_grid].tolist(), strict=True))
     # Adding counters drops a count of zero.
-    return left_out_by_reason(pairs) + Counter({tr("Outside the map"): int((~on_grid).sum())})
+    return notes.left_out_by_reason(pairs) + Counter({notes.OFF_THE_MAP: int((~on_grid).sum())})
 
 
 def _mapped_classes(census: Census) -> set[int]:
-    """The classes that occur on any of the maps."""
+    """The classes that occur on any of the maps, on the ground that may be scored."""
     classes: set[int] = set()
     for counts in census.pixels:
-        classes.update(value for value, _ in counts if value >= LOWEST_CLASS)
+        classes.update(pair[0] for pair in counts if min(pair) >= LOWEST_CLASS)
     return classes
 
 
 def _class_sizes(census: Census, map_index: int, classes: Sequence[int]) -> np.ndarray:
-    """The size of each class on one map: in hectares, or in pixels if there is no CRS."""
+    """The size of each class of one map on the ground that may be scored: in hectares, or in pixels without a CRS."""
     by_class: Counter[int] = Counter()
-    for (value, _), size in census.sizes[map_index].items():
-        by_class[value] += size
+    for (value, ground), size in census.sizes[map_index].items():
+        if ground >= LOWEST_CLASS:
+            by_class[value] += size
     unit = _SQUARE_METRES_PER_HECTARE if census.square_metres else 1
     return np.array([by_class[value] for value in classes]) / unit
 
 
-def _carried_design(name: str, points: LabelledPoints, used: np.ndarray, on_maps: np.ndarray) -> Design | None:
+def _carried_design(name: str, points: LabelledPoints, used: np.ndarray, in_scope: np.ndarray) -> Design | None:
     """The design that the points were drawn by, if their layer carries it."""
     if points.strata is None:
         return None
-    outside = np.bincount(points.strata[~on_maps], minlength=len(points.shares))
+    outside = np.bincount(points.strata[~in_scope], minlength=len(points.shares))
     design = Design(strata=points.strata[used], shares=points.shares, outside=outside)
     if not design.sizes.all():
         raise LandsightError(
@@ -249,48 +276,39 @@ def _post_stratified(mapped: np.ndarray, sizes: np.ndarray, fewest: int) -> Desi
     """
     present = sizes > 0
     points_by_class = np.bincount(mapped, minlength=len(sizes))
-    if (points_by_class[present] < fewest).any():
+    if not present.any() or (points_by_class[present] < fewest).any():
         return None
     stratum_of_class = np.cumsum(present) - 1
     return Design(strata=stratum_of_class[mapped], shares=sizes[present] / sizes.sum())
 
 
-def _legend(classes: set[int], mapped: Codes, class_map: ClassMap) -> Legend:
-    """Names and colours the classes, from the maps' legend and the class map's."""
+def _legend(classes: set[int], pairing: Pairing) -> Legend:
+    """Names and colours the classes."""
     if len(classes) > 2 * MAX_CLASSES:  # The maps and the reference may each have the most.
         raise too_many_values("The reference", MAX_CLASSES)
-    # A level-1 sheet's palette has no names, and a table's names are the user's latest word.
-    if class_map.legend is VEGETATION:
-        return complete(classes, mapped.legend, class_map.legend)
-    return complete(classes, class_map.legend, mapped.legend)
-
-
-def _map_names(maps: Sequence[RasterReference]) -> list[str]:
-    """The maps' names. Maps that share a name are told apart by their number."""
-    names = [layer.raster.name for layer in maps]
-    return [f"{name} ({number})" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]
-
-
-def _known_hectares(census: Census, sizes: np.ndarray) -> np.ndarray:
-    """The classes' sizes if they are hectares, and NaN if they are only pixels."""
-    return sizes if census.square_metres else np.full(len(sizes), np.nan)
+    return complete(classes, pairing.legend)
 
 
 def _map_result(
-    name: str,
-    sample: Sample,
+    counted: Counted,
     map_index: int,
-    hectares: np.ndarray,
+    sample: Sample,
+    sizes: np.ndarray,
     design: Design | None,
     design_name: str,
     pixels: PixelResult | None = None,
 ) -> MapResult:
-    """Counts and weights the sample for one map."""
+    """Counts and weights the sample for one map. `sizes` are its classes' hectares, or pixels if there is no CRS."""
     mapped, actual = sample.classes[:, map_index], sample.classes[:, -1]
-    class_count = len(hectares)
+    class_count = len(sizes)
+    has_areas = counted.census.square_metres is not None
+    # Every map lists the same classes, so that a class that it lacks shows as 0.
+    whole = counted.whole_maps[map_index]
+    absent = 0.0 if has_areas else np.nan
     return MapResult(
-        name=name,
-        hectares=hectares,
+        name=counted.maps[map_index].raster.name,
+        mapped_hectares={value: whole.get(value, absent) for value in sorted(set().union(*counted.whole_maps))},
+        hectares=sizes if has_areas else np.full(class_count, np.nan),
         pixels=pixels,
         point_counts=cross_table(mapped, actual, (class_count, class_count)),
         weighted=estimate(design, mapped, actual, class_count) if design else None,

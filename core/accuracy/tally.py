@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..arithmetic import cross_table
 from ..geo.grid import Window
 from ..geo.ground import PixelAreas
-from ..labels.classmap import LOWEST_CLASS, NO_DATA, Code
+from ..labels.classmap import LOWEST_CLASS, UNMAPPED, Code
 from ..labels.window_labels import Recoded, WindowLabels
 from .runs import Runs
 from .sampling import draw
@@ -48,11 +48,18 @@ class WindowCounter:
     stratified: bool
     seed: int
     with_disagreement: bool
+    has_reference: bool
 
     def __call__(self, task: tuple[Window, list[WindowLabels], np.ndarray]) -> Tally:
-        """Tallies a window, given each layer's labels in it and the (pixels, 2) rows and columns to look up."""
+        """Tallies a window, given each layer's labels in it and the (pixels, 2) rows and columns to look up.
+
+        The layers are the maps, then the reference if there is one, and then the `Ground` if there is one.
+        """
         window, labels, lookups = task
         runs = Runs.of(window, labels)
+        if len(labels) == self.map_count + 2:
+            *maps, reference, ground = runs.layers
+            runs = replace(runs, layers=[*maps, _on_ground(reference, ground)])
         unmapped = _without_class(runs, runs.layers[: self.map_count])
         scored = np.flatnonzero(~(unmapped | _without_class(runs, runs.layers[-1:])))
         lookup_positions = (lookups - (window.top, window.left)) @ (window.width, 1)
@@ -62,8 +69,7 @@ class WindowCounter:
             thumbnail=self._thumbnail(runs),
             pairs=self._pairs(runs, unmapped),
         )
-        has_reference = len(labels) > self.map_count
-        if has_reference:
+        if self.has_reference:
             tally.extents = _extents(runs, scored)
         if self.points:
             tally.draws = self._draws(runs, scored)
@@ -91,11 +97,13 @@ class WindowCounter:
             run_areas = lengths * self.areas.at(runs.window.left + columns + lengths / 2, runs.window.top + rows + 0.5)
 
         reference = runs.layers[-1]
+        if self.map_count > 1:
+            # An extra, last entry takes the runs where any of the maps has no data.
+            index = np.where(unmapped, len(reference.table), reference.index)
+            reference = Recoded(np.append(reference.table, np.int32(UNMAPPED)), index, reference.codes)
         by_map = []
         for layer in runs.layers[: self.map_count]:
-            # An extra, last class takes the runs where any of the maps has no data.
-            classes = [*layer.table.tolist(), NO_DATA]
-            index = np.where(unmapped, len(classes) - 1, layer.index) if self.map_count > 1 else layer.index
+            classes, index = layer.table.tolist(), layer.index
             shape = len(classes), len(reference.table)
             pixels = cross_table(index, reference.index, shape, lengths)
             areas = pixels * pixel_area if run_areas is None else cross_table(index, reference.index, shape, run_areas)
@@ -121,6 +129,13 @@ class WindowCounter:
             for stratum, members in strata.items()
             if len(members)
         }
+
+
+def _on_ground(reference: Recoded, ground: Recoded) -> Recoded:
+    """The reference, with the ground's reason in place of each class that must not be scored."""
+    is_barred = (ground.classes < LOWEST_CLASS) & (reference.classes >= LOWEST_CLASS)
+    index = np.where(is_barred, len(reference.table) + ground.index.astype(np.intp), reference.index)
+    return Recoded(np.concatenate([reference.table, ground.table]), index, reference.codes)
 
 
 def _without_class(runs: Runs, layers: list[Recoded]) -> np.ndarray:

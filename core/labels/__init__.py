@@ -21,13 +21,14 @@ training and scoring all read their reference in the same three steps, so that t
     for window, labels in labels_by_window(reference, windows, class_map):
         classes = classes_of(labels)                     # a class for each pixel, or the reason for none
 
-The reasons (NO_DATA, LEFT_OUT, UNMATCHED and CONFLICT) are numbers below every class. One int32 array therefore holds
+The reasons (such as NO_DATA, LEFT_OUT and UNMATCHED) are numbers below every class. One int32 array therefore holds
 both, and `classes >= LOWEST_CLASS` selects the pixels that have a class.
 
 Where things are:
 
 - `classmap`: codes, the class map, and reading it from a table (with `tables`, `spreadsheets` and `colours`).
-- `matching`: which class map to use. `egis` knows the codes of Korea's land-cover map.
+- `matching`: which class map to use for one layer. `pairing`: for layers that are compared with each other.
+- `names` knows what class names mean, and `egis` the codes of Korea's land-cover map.
 - `codes`: the codes in a field of a vector layer.
 - `reference`: opens a `raster_reference` or a `polygon_reference`. Both give `window_labels`.
 - `regions`: a class raster, read as polygons.

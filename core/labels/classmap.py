@@ -23,6 +23,9 @@ NO_DATA = _INT32_MIN  # the layer has no code here
 LEFT_OUT = _INT32_MIN + 1  # the class map leaves the code out on purpose
 UNMATCHED = _INT32_MIN + 2  # the class map does not know the code
 CONFLICT = _INT32_MIN + 3  # polygons of different classes overlap here
+OTHER_PART = _INT32_MIN + 4  # the ground lies in the half of the checkerboard that is not used
+LEARNT = _INT32_MIN + 5  # a map's model learnt from this ground
+UNMAPPED = _INT32_MIN + 6  # another of the compared maps has no data here
 LOWEST_CLASS = _INT32_MIN + 8
 HIGHEST_CLASS = 2**31 - 1
 

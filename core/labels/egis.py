@@ -66,9 +66,9 @@ def old_covers() -> dict[int, Cover]:
     return table | {old: replace(table[current], code=old) for old, current in _OLD_MEANINGS.items()}
 
 
-def legend() -> Legend:
-    """The name and colour of every code, in the user's language."""
-    korean = language() == "ko"
+def legend(in_english: bool = False) -> Legend:
+    """The name and colour of every code, in the user's language unless English is asked for."""
+    korean = language() == "ko" and not in_english
     return {
         code: Entry(code, cover.name_ko if korean else cover.name_en, cover.colour) for code, cover in covers().items()
     }

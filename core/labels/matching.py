@@ -1,33 +1,35 @@
-"""Chooses the class map for a reference: the user's, or the one that its codes and the map imply.
+"""Chooses the class map for one layer by itself: the user's, or the one that its codes and names imply.
 
-Throughout, `table` is the class map that the user gave, or None.
+`pairing` does so for several layers that are compared. Throughout, `table` is the user's class map, or None.
 """
 
 from __future__ import annotations
 
-from collections.abc import Set
-from dataclasses import dataclass, replace
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..errors import LandsightError
 from ..language import tr
-from ..legend import VEGETATION, Entry, Legend
-from . import egis
-from .classmap import LEFT_OUT, UNMATCHED, ClassMap, Code, in_order, listed
-from .tables import folded
+from ..legend import MIXED, VEGETATION, Entry, Legend
+from . import egis, names
+from .classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, Code, in_order, listed
+from .names import meaning, plain
 
-_DECIDUOUS, _CONIFEROUS, _OTHER = 1, 2, 3  # the classes of VEGETATION
-_CLASS_OF_EGIS_FOREST = {
-    egis.BROADLEAF_FOREST: _DECIDUOUS,
-    egis.CONIFEROUS_FOREST: _CONIFEROUS,
-    egis.MIXED_FOREST: LEFT_OUT,
-    egis.FOREST: LEFT_OUT,
-}
-_FOREST_TYPE_CODES = {310, 311, 320, 321}  # broadleaf and coniferous, at levels 2 and 3
-_MAX_CLASSES_IN_MESSAGE = 12
-_NO_FOREST_TYPES = (
+_DECIDUOUS, _CONIFEROUS, _OTHER = VEGETATION
+_CLASS_OF_KIND = {names.DECIDUOUS: _DECIDUOUS, names.CONIFEROUS: _CONIFEROUS, names.MIXED: MIXED.value}
+_FOREST_TYPE_CODES = {310, 311, 320, 321}  # broadleaf and coniferous, at levels 2 and 3 of EGIS
+_MAX_ROWS_IN_MESSAGE = 60
+NO_FOREST_TYPES = (
     "The reference is EGIS level 1, which has one forest class and cannot tell forest types (deciduous, coniferous) "
     "apart. Use level-2 or level-3 sheets, or give a CLASS_MAP for the codes that level 1 does have, 100 to 700."
 )
+
+# The Korea Forest Service's forest-type map (임상도): its field of codes, its field of names, and what the codes mean.
+FOREST_MAP_FIELDS = ("frtp_cd", "frtp_nm")
+FOREST_MAP_NAMES = {0: "Non-forest", 1: "Coniferous forest", 2: "Broadleaf forest", 3: "Mixed forest", 4: "Bamboo"}
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,50 @@ class Codes:
     """What is known of a layer's codes, from which a class map is chosen."""
 
     values: frozenset[Code]  # the codes that occur
-    legend: Legend  # the names and colours that the layer itself gives them
+    legend: Legend  # the names and colours that the layer itself gives to numbers
     egis_level: int | None = None  # None unless they are EGIS codes
     is_ours: bool = False  # a map that Landsight wrote, whose legend is complete
+    names: dict[Code, str] = field(default_factory=dict)  # of text codes: as the user spells or labels them
+    is_forest_map: bool = False  # the codes of 임상도
+    hidden: frozenset[Code] = frozenset()  # codes that occur, but that the layer's style does not show
+    layer: str = ""  # its name, for messages
+
+    @property
+    def is_official(self) -> bool:
+        """Whether the codes are those of EGIS or 임상도, whose meanings are fixed."""
+        return bool(self.egis_level) or self.is_forest_map
+
+    @cached_property
+    def named(self) -> dict[Code, str]:
+        """The name of each code that has one, whether it occurs or is only listed."""
+        found: dict[Code, str] = {value: entry.name for value, entry in self.legend.items() if plain(entry.name)}
+        if self.egis_level:
+            covers = egis.covers().values()
+            found |= {cover.code: cover.name_en for cover in covers if egis.level_of(cover.code) <= self.egis_level}
+        words = (code for code in self.values | self.names.keys() if isinstance(code, str))
+        found |= {word: self.names.get(word, word) for word in words}
+        return {code: found[code] for code in in_order(found)}
+
+    def label_of(self, code: Code) -> str:
+        """A code as messages show it: with its name, if it has one."""
+        name = self.named.get(code, "")
+        if plain(name) == plain(str(code)):
+            return name or str(code)
+        return f"{code} {name}"
+
+
+def pooled(codes: Sequence[Codes]) -> Codes:
+    """Joins the codes of layers that number their classes alike. Where names differ, the first one stands."""
+    joined = codes[0]
+    for later in codes[1:]:
+        joined = replace(
+            joined,
+            values=joined.values | later.values,
+            legend=later.legend | joined.legend,
+            names=later.names | joined.names,
+            hidden=joined.hidden | later.hidden,
+        )
+    return joined
 
 
 def as_given(codes: Codes, table: ClassMap | None) -> ClassMap:
@@ -51,120 +94,122 @@ def as_given(codes: Codes, table: ClassMap | None) -> ClassMap:
     words = [code for code in in_order(codes.values) if isinstance(code, str)]
     highest_number = max((code for code in codes.values if isinstance(code, int)), default=0)
     classes: dict[Code, int] = {word: value for value, word in enumerate(words, start=highest_number + 1)}
-    legend = _legend_of(codes)
+    legend = (egis.legend() if codes.egis_level else {}) | codes.legend
     for word, value in classes.items():
-        legend[value] = Entry(value, name=str(word), colour="")
+        legend[value] = Entry(value, name=codes.names.get(word, str(word)), colour="")
     return ClassMap(classes, legend=legend, description=tr("Codes were taken as classes."))
 
 
-def for_learning(codes: Codes, table: ClassMap | None) -> ClassMap:
+def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool = False) -> ClassMap:
     """The class map for fitting thresholds and training networks.
 
-    Without a table, EGIS codes become forest types, and so do text codes that are all names of forest types.
+    Without a table, EGIS and 임상도 become deciduous (1), coniferous (2) and other (3). So do any codes that are
+    named as those three. Further named classes, such as water, are kept apart unless `only_forest_types` is set.
     """
     if table is not None:
         return as_given(codes, table)
+    if codes.egis_level == 1:
+        raise LandsightError(NO_FOREST_TYPES)
+    named = codes.named
+    unlabelled = {code for code, name in named.items() if meaning(name) == names.UNLABELLED}
+    present = codes.values - unlabelled
+    if codes.is_official or _are_forest_types([named.get(code, "") for code in present], only_forest_types):
+        classes = {code: _vegetation_class(name) for code, name in named.items()}
+        return ClassMap(classes, others=UNMATCHED, legend=VEGETATION, description=how_read(codes, by_name=True))
+    class_map = as_given(replace(codes, values=present), None)
+    return replace(class_map, classes=class_map.classes | dict.fromkeys(unlabelled, LEFT_OUT))
+
+
+def _are_forest_types(class_names: list[str], may_merge: bool) -> bool:
+    """Whether all of these names are known, and can stand for deciduous, coniferous and other."""
+    meanings = [meaning(name) for name in class_names]
+    kinds = [each.kind for each in meanings]
+    if "" in kinds or not {names.DECIDUOUS, names.CONIFEROUS} & set(kinds):
+        return False
+    if may_merge and {names.DECIDUOUS, names.CONIFEROUS} <= set(kinds):
+        return True
+    three_kinds = {names.DECIDUOUS, names.CONIFEROUS, names.OTHER, names.NON_FOREST}
+    return set(kinds) <= three_kinds and all(each.is_whole for each in meanings)
+
+
+def _vegetation_class(name: str) -> int:
+    """Deciduous, coniferous or other. Forest that is mixed or of no stated type is none of them."""
+    kind = meaning(name).kind
+    if not kind:
+        return UNMATCHED
+    if kind in (names.MIXED, names.FOREST, names.UNKNOWN):
+        return LEFT_OUT
+    return _CLASS_OF_KIND.get(kind, _OTHER)
+
+
+def forest_types(codes: Codes) -> dict[int, int]:
+    """The numbers that are named as deciduous (1), coniferous (2) or mixed forest (4), each with that class.
+
+    >>> forest_types(Codes(frozenset({7, 9}), {7: Entry(7, "Pine", ""), 9: Entry(9, "Water", "")}))
+    {7: 2}
+    """
+    kinds = {code: meaning(name).kind for code, name in codes.named.items() if isinstance(code, int)}
+    return {code: _CLASS_OF_KIND[kind] for code, kind in kinds.items() if kind in _CLASS_OF_KIND}
+
+
+def how_read(codes: Codes, by_name: bool) -> str:
+    """A sentence that says how a layer's codes were understood, when the user gave no class map."""
     if codes.egis_level:
-        return _forest_types(codes.egis_level)
-    classes = _match_names(codes, VEGETATION)
-    if codes.values and codes.values == classes.keys():
-        return _matched_by_name(classes, VEGETATION)
-    return as_given(codes, None)
+        return tr("The reference was recognised as EGIS, and its classes were paired by their names.")
+    if codes.is_forest_map:
+        return tr("The reference was recognised as Korea's forest-type map, where 1 is coniferous and 2 is broadleaf.")
+    return tr("Classes were paired by their names.") if by_name else tr("Codes were taken as classes.")
 
 
-def for_scoring(codes: Codes, table: ClassMap | None, mapped: Codes) -> ClassMap:
-    """The class map that turns a reference's `codes` into the classes of the map, whose values are `mapped`."""
-    if table is not None:
-        return as_given(codes, table)
-    class_map = _implied_by_map(codes, mapped)
-    # Only a map of ours lists all its classes, so only there is a number outside them surely a mistake.
-    if mapped.is_ours and class_map.others is None:
-        unlisted = [code for code in codes.values if isinstance(code, int) and code not in class_map.classes]
-        if any(class_map.class_of(code) not in mapped.legend for code in unlisted):
-            raise LandsightError(
-                f"The map's classes are {_legend_text(mapped.legend)}, but the reference has the codes "
-                f"{listed(codes.values)}. Give a CLASS_MAP that says which reference code is which class."
-            )
-    return class_map
+def codes_by_class(codes: Codes, class_map: ClassMap) -> dict[int, str]:
+    """For each class, and then LEFT_OUT, a list of the layer's codes that give it."""
+    groups: dict[int, list[str]] = {}
+    for code in in_order(codes.values):
+        value = class_map.class_of(code)
+        groups.setdefault(value if value >= LOWEST_CLASS else LEFT_OUT, []).append(codes.label_of(code))
+    in_rising_order = sorted(groups, key=lambda value: (value == LEFT_OUT, value))
+    return {value: _shortened(groups[value]) for value in in_rising_order}
 
 
-def require_shared_class(codes: Codes, class_map: ClassMap, mapped: Codes) -> None:
-    """Refuses a reference that has none of the map's classes, because its accuracy would be a meaningless zero."""
-    classes = class_map.classes_of(codes.values)
-    if classes & _classes_of_map(mapped):
-        return
-    recoded = "" if classes == codes.values else f" (as classes: {listed(classes)})"
-    raise LandsightError(
-        f"The map and the reference share no class. The map has {listed(mapped.values)}; the reference has "
-        f"{listed(codes.values)}{recoded}. Check FIELD, or give a CLASS_MAP that turns the reference's codes "
-        "into the map's."
+def _shortened(labels: list[str], most: int = 20) -> str:
+    rest = f"; … ({len(labels)})" if len(labels) > most else ""
+    return "; ".join(labels[:most]) + rest
+
+
+def pairing_sentence(codes: Codes, class_map: ClassMap) -> str:
+    """Says for a log or a report which class each of a layer's codes became."""
+    parts = []
+    for value, labels in codes_by_class(codes, class_map).items():
+        target = tr("left out") if value == LEFT_OUT else class_label(value, class_map.legend)
+        parts.append(f"[{labels}] → {target}")
+    if codes.hidden:
+        parts.append(f"[{listed(codes.hidden)}] → " + tr("hidden by the layer's style, and left out"))
+    return tr("Classes of {layer}: {pairs}.", layer=codes.layer, pairs=", ".join(parts))
+
+
+def class_label(value: int, legend: Legend) -> str:
+    """A class as messages show it: with its name, if it has one."""
+    name = legend[value].name if value in legend else ""
+    return f"{value} {name}" if plain(name) else str(value)
+
+
+def class_map_to_fill(codes: Codes, known: dict[Code, int], unclear: Iterable[Code]) -> str:
+    """The end of an error message: a class map with the `known` classes filled in, and ? for the `unclear` codes."""
+    unclear = set(unclear)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["code", "class", "meaning"])
+    named = codes.named
+    for code in in_order(codes.values)[:_MAX_ROWS_IN_MESSAGE]:
+        value = known.get(code, UNMATCHED)
+        cell = "" if value == LEFT_OUT else str(value)
+        if code in unclear or value == UNMATCHED:
+            cell = "?"
+        writer.writerow([code, cell, named.get(code, "")])
+    return (
+        "Save these lines as a CSV file, and give it as CLASS_MAP. Replace each ? with a class, or with nothing to "
+        f"leave the code out.\n{text.getvalue()}"
     )
-
-
-def _classes_of_map(mapped: Codes) -> Set[Code]:
-    """The classes that a map could show: its whole legend if that is complete, or else the values that occur."""
-    return set(mapped.legend) if mapped.is_ours else mapped.values
-
-
-def _legend_of(codes: Codes) -> Legend:
-    """A new legend with the layer's own names and colours, and those of EGIS where it has none."""
-    standard = egis.legend() if codes.egis_level else {}
-    return standard | codes.legend
-
-
-def _implied_by_map(codes: Codes, mapped: Codes) -> ClassMap:
-    """The class map that fits the map's classes, for a user who gave none."""
-    map_classes = _classes_of_map(mapped)
-    is_vegetation_map = map_classes <= VEGETATION.keys()
-    if codes.egis_level:
-        if mapped.egis_level is None and is_vegetation_map:
-            return _forest_types(codes.egis_level)
-        # A map numbered 1 to 7 beside level 1 is numbered like the level-1 sheets.
-        if map_classes <= set(egis.LEVEL_ONE_VALUES) and 1 in (mapped.egis_level, codes.egis_level):
-            return _coarsened(level=1, divisor=egis.LEVEL_ONE_FACTOR)
-        map_level = egis.level_of_all(map_classes)
-        if map_level and map_level < codes.egis_level:
-            return _coarsened(map_level)
-    map_legend = mapped.legend
-    if not map_legend and is_vegetation_map:
-        map_legend = VEGETATION
-    if classes := _match_names(codes, map_legend):
-        return _matched_by_name(classes, _legend_of(codes))
-    return ClassMap(legend=_legend_of(codes), description=tr("Codes were taken as classes."))
-
-
-def _match_names(codes: Codes, legend: Legend) -> dict[Code, int]:
-    """The class of each text code that is the name of a class in the legend."""
-    class_of_name = {folded(entry.name): entry.value for entry in legend.values()}
-    return {name: value for name, value in class_of_name.items() if name in codes.values}
-
-
-def _matched_by_name(classes: dict[Code, int], legend: Legend) -> ClassMap:
-    description = tr("Text codes were matched to the names of the map's classes.")
-    return ClassMap(classes, legend=legend, description=description)
-
-
-def _forest_types(level: int) -> ClassMap:
-    """The class map from EGIS codes of this level to deciduous, coniferous and other."""
-    if level == 1:
-        raise LandsightError(_NO_FOREST_TYPES)
-    classes: dict[Code, int] = {
-        code: _CLASS_OF_EGIS_FOREST.get(egis.at_level(code, 2), _OTHER) for code in egis.covers()
-    }
-    description = tr(
-        "The reference was recognised as EGIS: 31x is deciduous (1), 32x is coniferous (2), "
-        "33x (mixed forest) is left out, and the rest is other (3)."
-    )
-    return ClassMap(classes, others=UNMATCHED, legend=VEGETATION, description=description)
-
-
-def _coarsened(level: int, divisor: int = 1) -> ClassMap:
-    """The class map from any EGIS code to its code at a coarser level, divided by `divisor`."""
-    classes: dict[Code, int] = {code: egis.at_level(code, level) // divisor for code in egis.covers()}
-    entries = egis.legend()
-    legend = {value: replace(entries[value * divisor], value=value) for value in classes.values()}
-    description = tr("The reference was recognised as EGIS and read at level {level}, like the map.", level=level)
-    return ClassMap(classes, others=UNMATCHED, legend=legend, description=description)
 
 
 def _extended_for_egis(table: ClassMap, level: int) -> ClassMap:
@@ -179,15 +224,10 @@ def _extended_for_egis(table: ClassMap, level: int) -> ClassMap:
         }
         classes = full_codes | classes
         if egis.FOREST not in classes and classes.keys() & _FOREST_TYPE_CODES:
-            raise LandsightError(_NO_FOREST_TYPES)
+            raise LandsightError(NO_FOREST_TYPES)
     # In rising order, a code comes before its subdivisions, so a class is passed down through both levels.
     for code in sorted(egis.covers()):
         parent = egis.at_level(code, max(egis.level_of(code) - 1, 1))
         if parent in classes:
             classes.setdefault(code, classes[parent])
     return replace(table, classes=classes)
-
-
-def _legend_text(legend: Legend) -> str:
-    entries = list(legend.values())[:_MAX_CLASSES_IN_MESSAGE]
-    return ", ".join(f"{entry.value} {entry.name}" for entry in entries)

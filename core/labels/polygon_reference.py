@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from ..geo.ground import require_comparable, transform_bounds
 from ..geo.scanline import Outlines, paint
 from ..progress import SILENT, Progress
 from ..rasters.raster import Cells, Raster
-from . import egis
 from .classmap import CONFLICT, NO_DATA, ClassMap, Code
-from .codes import as_codes, field_notes, find_code_field, require_few_codes
+from .codes import CodeReader, field_notes, find_code_field
 from .matching import Codes
 from .window_labels import NoOverlap, Recoded, WindowLabels
 
@@ -30,25 +28,18 @@ class PolygonReference:
     outlines: Outlines
     code_index: np.ndarray  # for each feature, the position of its code in code_list
     code_list: list[Code | None]  # the distinct codes; None stands for features without one
-    field_names: list[str]  # all the layer's fields, by which an EGIS sheet is recognised
+    codes_on_grid: Codes
     grid: Grid
     area: Window  # the part of the grid that the polygons may cover
     notes: tuple[str, ...] = ()  # sentences for the log and the report
 
     def codes(self, progress: Progress = SILENT, sample_only: bool = False) -> Codes:
         """The codes of the polygons on the grid. They are in memory, so the arguments, a raster's, have no effect."""
-        return self._codes
+        return self.codes_on_grid
 
     def with_values(self, values: set[Code]) -> Codes:
         """The same as `codes`. Unlike a raster, polygons know their codes without a pass that collects `values`."""
-        return self._codes
-
-    @cached_property
-    def _codes(self) -> Codes:
-        features_on_grid = self.outlines.owners[self.area.meets(self.outlines.boxes)]
-        present = [self.code_list[index] for index in np.unique(self.code_index[features_on_grid])]
-        values = frozenset(code for code in present if code is not None)
-        return Codes(values, legend={}, egis_level=egis.level_of_field(values, self.field_names))
+        return self.codes_on_grid
 
     def labels_in(self, windows: Sequence[Window], class_map: ClassMap) -> Iterator[WindowLabels]:
         """The labels of each window, each holding only the polygons that are near it."""
@@ -93,7 +84,8 @@ def align_polygons(source: Features, target: Raster, code_field: str | None, pro
     require_comparable(source.crs, source.name, grid.crs, target.name)
     if source.kind != "polygon":
         raise LandsightError(f"{source.name} holds {source.kind} features. Give polygons or a raster here.")
-    fields = [] if code_field is None else [find_code_field(source, code_field)]
+    reader = None if code_field is None else CodeReader(source, find_code_field(source, code_field))
+    fields = reader.fields if reader else []
 
     index_of_code: dict[Code | None, int] = {}
     code_index: list[int] = []
@@ -102,10 +94,8 @@ def align_polygons(source: Features, target: Raster, code_field: str | None, pro
     for batch in source.batches(fields, grid.crs, grid.bounds(), progress):
         polygons = clean_polygons(batch.geometries, repairs)
         parts.append(Outlines.of(polygons, grid, first_owner=len(code_index)))
-        values = batch.columns[0] if fields else [1] * len(batch.geometries)
-        code_index += [index_of_code.setdefault(code, len(index_of_code)) for code in as_codes(values)]
-        if fields:
-            require_few_codes(source, fields[0], index_of_code)
+        codes: Sequence[Code | None] = reader.read(batch.columns) if reader else [1] * len(batch.geometries)
+        code_index += [index_of_code.setdefault(code, len(index_of_code)) for code in codes]
     outlines = Outlines.joined(parts)
 
     area = _area_covered(outlines, grid)
@@ -113,14 +103,17 @@ def align_polygons(source: Features, target: Raster, code_field: str | None, pro
         bounds = transform_bounds(source.bounds, source.crs, grid.crs) if source.bounds else None
         raise NoOverlap(source.name, bounds, target)
     uncoded = code_index.count(index_of_code[None]) if None in index_of_code else 0
+    code_list = list(index_of_code)
+    features_on_grid = outlines.owners[area.meets(outlines.boxes)]
+    present = [code_list[index] for index in np.unique(np.array(code_index)[features_on_grid])]
     return PolygonReference(
         outlines=outlines,
         code_index=np.array(code_index),
-        code_list=list(index_of_code),
-        field_names=source.field_names,
+        code_list=code_list,
+        codes_on_grid=reader.codes(present) if reader else Codes(frozenset({1}), legend={}, layer=source.name),
         grid=grid,
         area=area,
-        notes=(*field_notes(source, fields, uncoded), *repairs.notes()),
+        notes=(*field_notes(source, fields[:1], uncoded), *repairs.notes()),
     )
 
 

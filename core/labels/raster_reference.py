@@ -17,7 +17,7 @@ from ..rasters.lookup import lattice_of, look_up
 from ..rasters.raster import Cells, Raster
 from ..runtime.engine import run_tasks
 from . import egis
-from .classmap import MAX_CODES, ClassMap, Code, as_code
+from .classmap import MAX_CODES, NO_DATA, ClassMap, Code, as_code
 from .matching import Codes
 from .window_labels import NoOverlap, Recoded, WindowLabels, distinct, too_many_values
 
@@ -57,13 +57,20 @@ class RasterReference:
 
     def with_values(self, values: set[Code]) -> Codes:
         """Describes the codes that a pass over the raster has found."""
+        hidden = frozenset(code for code in values if self.hides(code))
         return Codes(
-            frozenset(values),
+            frozenset(values) - hidden,
             # The raster's legend is by stored value, so it does not fit codes that were multiplied.
             legend=self.raster.legend if self.code_factor == 1 else {},
-            egis_level=egis.level_of_raster(values, self.raster.legend),
+            egis_level=egis.level_of_raster(values - hidden, self.raster.file_legend),
             is_ours=self.raster.is_ours,
+            hidden=hidden,
+            layer=self.raster.name,
         )
+
+    def hides(self, code: Code) -> bool:
+        """Whether the layer's style does not show a code, so that it is no class."""
+        return self.raster.style.hides(int(code) // self.code_factor)
 
     def labels_in(self, windows: Sequence[Window], class_map: ClassMap) -> Iterator[WindowLabels]:
         """The labels of each window. No pixel is read until their cells are asked for."""
@@ -113,8 +120,11 @@ class _RasterLabels:
     def recode(self, values: np.ndarray) -> Recoded:
         found, index = distinct(values, self.reference.raster.name)
         codes = [self._code_of(value) for value in found.tolist()]
-        classes = np.array([self.class_map.class_of(code) for code in codes], np.int32)
+        classes = np.array([self._class_of(code) for code in codes], np.int32)
         return Recoded(classes, index=index, codes={code for code in codes if code is not None})
+
+    def _class_of(self, code: Code | None) -> int:
+        return NO_DATA if code is None or self.reference.hides(code) else self.class_map.class_of(code)
 
     def _code_of(self, value: float) -> Code | None:
         factor = self.reference.code_factor
@@ -153,7 +163,7 @@ def align_raster(source: Raster, target: Raster, as_codes: bool = True) -> Raste
             f"{source.name} has {len(data_bands)} bands, so it looks like an image. Give a class raster, with one band."
         )
     grid = target.grid
-    factor = egis.LEVEL_ONE_FACTOR if as_codes and egis.is_level_one_palette(source.legend) else 1
+    factor = egis.LEVEL_ONE_FACTOR if as_codes and egis.is_level_one_palette(source.file_legend) else 1
 
     # A raster without a CRS can still be compared with one that has the very same pixels.
     same_pixels = replace(source.grid, crs="") == replace(grid, crs="")

@@ -103,13 +103,14 @@ class Regions(Features):
         layer.ResetReading()
 
     def _is_data(self, values: np.ndarray) -> np.ndarray:
-        """Which regions to keep: not those in a range that the user hid, nor the empty margin of a level-1 sheet."""
+        """Which regions to keep: not those with a value that the user hid, nor the empty margin of a level-1 sheet."""
         is_data = np.ones(len(values), bool)
         if self.aligned.code_factor != 1:
             is_data &= values != 0
         for low, high in self.aligned.raster.bands[0].hidden:
             is_data &= (values < low) | (values > high)
-        return is_data
+        style = self.aligned.raster.style
+        return is_data & ~np.isin(values, [value for value in np.unique(values).tolist() if style.hides(value)])
 
     def _to_world(self, points: np.ndarray) -> np.ndarray:
         """Turns (n, 2) columns and rows into (n, 2) map coordinates."""

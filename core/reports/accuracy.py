@@ -6,8 +6,12 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..accuracy.notes import LEARNT_FROM, learnt_sentence, reason_text
 from ..accuracy.results import PIXELS, POINTS, WEIGHTED, Assessment, Figure, MapResult
+from ..labels.classmap import LEFT_OUT, listed
+from ..labels.matching import codes_by_class
 from ..language import tr
+from ..legend import complete
 from .charts import grouped_bars, heat_map
 from .page import (
     PERCENT_SIGN,
@@ -34,32 +38,47 @@ _WHOLE_MAP_MEASURES = (
     "mean_f1",
     "mean_iou",
     "mean_giou",
+    "mean_giou_ceiling",
     "quantity_disagreement",
     "allocation_disagreement",
 )
 _CLASS_MEASURES = ("users_accuracy", "producers_accuracy", "f1", "iou")
+# An interval gets up to this many more decimals than its figure, so that its two ends differ.
+_MOST_EXTRA_DIGITS = 4
 
 
 def write_accuracy_report(assessment: Assessment, path: Path) -> None:
     """Writes the report on one map, or the comparison of several."""
     report = _Report(assessment)
     maps = assessment.maps
-    if len(maps) == 1:
-        title = tr("Accuracy of {name}", name=maps[0].name)
-        summary = report.headline(maps[0])
-        details = report.only_map_details(maps[0])
-    else:
+    is_comparison = len(maps) > 1
+    if is_comparison:
         title = tr("Comparison of {count} maps", count=len(maps))
+    else:
+        title = tr("Accuracy of {name}", name=maps[0].name)
+    opening = [
+        tag("p", tr("Reference: {name}.", name=assessment.reference), class_="lead"),
+        *(tag("p", warning, class_="warning") for warning in assessment.warnings),
+        _whole_areas(assessment),
+    ]
+    if not assessment.legend:
+        write_page(path, title, *opening, report.thumbnails(), _pairing(assessment), _left_out(assessment))
+        return
+    if is_comparison:
         summary = report.comparison()
         details = join(report.compared_map_details(result) for result in maps)
-    reference = tr("Reference: {name}.", name=assessment.reference)
+    else:
+        summary = report.headline(maps[0])
+        details = report.only_map_details(maps[0])
     write_page(
         path,
         title,
-        tag("p", reference, " ", _basis_sentence(maps[0]), class_="lead"),
-        *(tag("p", warning, class_="warning") for warning in assessment.warnings),
+        *opening,
+        tag("h2", tr("Scores")),
+        tag("p", _basis_sentence(maps[0]), *_learnt(assessment), class_="lead"),
         summary,
         report.thumbnails(),
+        _pairing(assessment),
         details,
         report.explanation(),
         _left_out(assessment),
@@ -83,8 +102,9 @@ def _measure_names() -> dict[str, str]:
         "iou": "IoU",
         "giou": "GIoU",
         "giou_ceiling": tr("Best possible GIoU"),
-        "map_ha": tr("Map (ha)"),
-        "reference_ha": tr("Reference (ha)"),
+        "mean_giou_ceiling": tr("Best possible mean GIoU"),
+        "map_ha": tr("Map, scored ground (ha)"),
+        "reference_ha": tr("Reference, scored ground (ha)"),
         "reference_share": tr("Share of the area"),
     }
 
@@ -103,7 +123,7 @@ class _Report:
         self._main_class_measures = ["users_accuracy", "producers_accuracy", "iou"]
         if self._maps[0].pixels:
             self._main_measures.append("mean_giou")
-            self._main_class_measures.append("giou")
+            self._main_class_measures += ["giou", "giou_ceiling"]
 
     def _figure(self, result: MapResult, measure: str, class_value: int | None = None, basis: str = "") -> Figure:
         """Looks up a figure, on the map's best basis unless another is named. One that does not exist is NaN."""
@@ -114,11 +134,13 @@ class _Report:
         """A figure for a table, with its interval if it has one."""
         found = self._figure(result, measure, class_value, basis)
         text = _written(measure, found.value)
-        if found.standard_error > 0:
-            low = _written(measure, found.low).removesuffix(PERCENT_SIGN)
-            high = _written(measure, found.high).removesuffix(PERCENT_SIGN)
-            return _with_interval(text, low, high)
-        return join([text])
+        if math.isnan(found.low):
+            return join([text])
+        for extra_digits in range(_MOST_EXTRA_DIGITS + 1):
+            low, high = (_written(measure, end, extra_digits) for end in (found.low, found.high))
+            if low != high:
+                break
+        return _with_interval(text, low.removesuffix(PERCENT_SIGN), high.removesuffix(PERCENT_SIGN))
 
     def _headings(self, measures: Sequence[str]) -> list[str]:
         return [self._names[measure] for measure in measures]
@@ -166,7 +188,7 @@ class _Report:
             on_maps = [self._cell(result, "map_ha", entry.value) for result in self._maps]
             rows.append([swatch(entry), self._cell(self._maps[0], "reference_ha", entry.value), *on_maps])
         headings = [tr("Class"), tr("Reference"), *(result.name for result in self._maps)]
-        return table(headings, rows, tr("Area by class and method, in hectares."))
+        return table(headings, rows, tr("Area by class and method on the scored ground only, in hectares."))
 
     def _compared_accuracy(self) -> Html:
         rows = []
@@ -182,16 +204,15 @@ class _Report:
     def thumbnails(self) -> Html:
         """Small pictures of the maps, and of the reference unless it is points."""
         names = [result.name for result in self._maps]
-        if self._maps[0].pixels:
-            names.append(tr("Reference"))
+        if self._maps[0].pixels and self._legend:
+            names.append(tr("Reference, where it is scored"))
         layers, grid = self._assessment.thumbnail, self._assessment.grid
         rows_run_north = grid.transform[5] > 0 and grid.crs
         if rows_run_north:
             layers = layers[::-1]
-        pictures = [
-            figure(class_picture(layers[..., index], self._legend, name), name) for index, name in enumerate(names)
-        ]
-        return join([tag("div", *pictures, class_="pictures"), key(self._legend)])
+        legend = translated(self._assessment.whole_legend)
+        pictures = [figure(class_picture(layers[..., index], legend, name), name) for index, name in enumerate(names)]
+        return join([tag("div", *pictures, class_="pictures"), key(legend)])
 
     def only_map_details(self, result: MapResult) -> Html:
         """All the figures of a map that has the report to itself."""
@@ -260,7 +281,7 @@ class _Report:
             cells = [self._cell(result, measure, basis=basis) for basis in bases]
             rows.append([self._names[measure], *cells])
         headings = ["", *(basis_names[basis] for basis in bases)]
-        return table(headings, rows, tr("The whole map, by each way of counting."))
+        return table(headings, rows, tr("All classes together, by each way of counting."))
 
     def explanation(self) -> Html:
         """Why the measures differ, with the first map as the example."""
@@ -316,25 +337,60 @@ def _paired_tests(assessment: Assessment) -> Html:
     return table(headings, rows, f"{caption} {method}")
 
 
+def _whole_areas(assessment: Assessment) -> Html:
+    """The area of each class on all of each map."""
+    maps = assessment.maps
+    if any(math.isnan(hectares) for hectares in maps[0].mapped_hectares.values()):
+        return Html()
+    legend = translated(assessment.whole_legend)
+    rows: list[list[object]] = [
+        [swatch(legend[value]), *(_written("mapped_ha", result.mapped_hectares[value]) for result in maps)]
+        for value in maps[0].mapped_hectares
+    ]
+    rows.append([tr("Total"), *(_written("mapped_ha", sum(result.mapped_hectares.values())) for result in maps)])
+    return table([tr("Class"), *(result.name for result in maps)], rows, tr("Area on the whole map, in hectares."))
+
+
+def _pairing(assessment: Assessment) -> Html:
+    """Which codes of each layer make up each class."""
+    pairing = assessment.pairing
+    by_layer = list(map(codes_by_class, pairing.codes, pairing.class_maps))
+    legend = translated(complete(set().union(*by_layer) - {LEFT_OUT}, assessment.whole_legend, pairing.legend))
+    headings: dict[int, object] = {value: swatch(entry) for value, entry in legend.items()}
+    if any(LEFT_OUT in layer for layer in by_layer):
+        headings[LEFT_OUT] = tr("Left out")
+    rows = [[heading, *(layer.get(value, "\N{EN DASH}") for layer in by_layer)] for value, heading in headings.items()]
+    if any(codes.hidden for codes in pairing.codes):
+        hidden = [listed(codes.hidden) if codes.hidden else "\N{EN DASH}" for codes in pairing.codes]
+        rows.append([tr("Hidden by the layer's style"), *hidden])
+    names = [tr("Class"), *(result.name for result in assessment.maps), tr("Reference")]
+    return join([tag("h2", tr("How the classes were paired")), table(names, rows, " ".join(pairing.notes), "words")])
+
+
+def _learnt(assessment: Assessment) -> list[str]:
+    """The sentence about the ground that a model learnt from, unless there is none or a warning has said it."""
+    learnt = assessment.left_out[LEARNT_FROM]
+    first = assessment.maps[0]
+    scored = (first.pixels.counts if first.pixels else first.point_counts).sum()
+    return [" ", learnt_sentence(learnt, scored)] if 0 < learnt <= scored else []
+
+
 def _left_out(assessment: Assessment) -> Html:
     heading = tag("h2", tr("What was left out"))
     if not assessment.left_out:
         return join([heading, tag("p", tr("Nothing was left out."))])
     unit = tr("Pixels") if assessment.maps[0].pixels else tr("Points")
-    rows = [[reason, f"{count:,}"] for reason, count in assessment.left_out.items()]
+    rows = [[reason_text(reason), f"{count:,}"] for reason, count in assessment.left_out.items()]
     return join([heading, table([tr("Reason"), unit], rows)])
 
 
 def _method(assessment: Assessment) -> Html:
     notes = [
-        *assessment.notes,
+        *(note for note in assessment.notes if note not in assessment.pairing.notes),
+        tr("Means cover the classes that occur on the map or in the reference; a dash is 0/0."),
         tr(
-            "Means cover the classes that occur on the map or in the reference; a dash is 0/0. Mean "
-            "GIoU covers those that occur in both."
-        ),
-        tr(
-            "Intervals use the normal approximation, which is too narrow for a class with few points. "
-            "None is shown where the points do not vary."
+            "An interval is 1.96 standard errors to each side. Where fewer than five points differ from the rest, it "
+            "is widened to Wilson's score limits, added up over the strata as in Zou, Huang and Zhang 2009."
         ),
     ]
     seed = assessment.seed
@@ -379,12 +435,12 @@ def _has_areas(result: MapResult) -> bool:
     return not math.isnan(result.hectares.sum())
 
 
-def _written(measure: str, value: float) -> str:
+def _written(measure: str, value: float, extra_digits: int = 0) -> str:
     """Writes a value in its measure's unit: hectares, a plain number for kappa, or else a percentage."""
     if measure.endswith("_ha"):
         is_small = 0 < value < 0.1  # Four decimals of a hectare are whole square metres.
-        return number(value, digits=4 if is_small else 2)
-    return number(value) if measure == "kappa" else percent(value)
+        return number(value, digits=(4 if is_small else 2) + extra_digits)
+    return number(value, digits=3 + extra_digits) if measure == "kappa" else percent(value, digits=1 + extra_digits)
 
 
 def _with_interval(value: str, low: str, high: str) -> Html:

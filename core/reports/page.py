@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..labels import egis
 from ..language import language, tr, translation_note
-from ..legend import VEGETATION, Entry, Legend
+from ..legend import MIXED, VEGETATION, Entry, Legend
 from ..package import RESOURCES, version
 
 PERCENT_SIGN = "\N{NO-BREAK SPACE}%"
@@ -77,15 +78,18 @@ def bullets(items: Iterable[object]) -> Html:
 
 
 def translated(legend: Legend) -> Legend:
-    """The legend with the vegetation classes named in the user's language.
+    """The legend with the forest types and the classes of EGIS named in the user's language.
 
     Files name these classes in English, so that scripts can rely on the names.
     """
-    our_names = {entry.name for entry in VEGETATION.values()}
+    our_names = {entry.name: tr(entry.name) for entry in VEGETATION.values()} | {MIXED.name: tr("Mixed")}
+    in_english, in_language = egis.legend(in_english=True), egis.legend()
     shown = dict(legend)
     for value, entry in legend.items():
         if entry.name in our_names:
-            shown[value] = replace(entry, name=tr(entry.name))
+            shown[value] = replace(entry, name=our_names[entry.name])
+        elif value in in_english and entry.name == in_english[value].name:
+            shown[value] = replace(entry, name=in_language[value].name)
     return shown
 
 
@@ -113,9 +117,9 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{digits}f}".replace("-", "\N{MINUS SIGN}")
 
 
-def percent(value: float) -> str:
+def percent(value: float, digits: int = 1) -> str:
     """Writes a fraction as a percentage, or a dash if it is undefined."""
-    text = number(100 * value, digits=1)
+    text = number(100 * value, digits)
     return text if math.isnan(value) else text + PERCENT_SIGN
 
 

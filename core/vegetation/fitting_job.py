@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Window
 from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
-from ..labels.matching import for_learning
+from ..labels.matching import for_learning, pairing_sentence
 from ..labels.reference import Reference, labels_by_window
 from ..labels.window_labels import WindowLabels, classes_of
 from ..legend import Legend, for_new_map
@@ -36,8 +36,8 @@ def fit_rule(
     'scoring'.
     """
     codes = reference.codes(progress.part(0, _CODES_SHARE))
-    class_map = for_learning(codes, table)
-    for note in (*reference.notes, class_map.description):
+    class_map = for_learning(codes, table, only_forest_types=True)
+    for note in (*reference.notes, class_map.description, pairing_sentence(codes, class_map)):
         progress.info(note)
     warn_of_unmatched(class_map.codes_giving(UNMATCHED, codes.values), progress)
     classes = sorted(class_map.classes_of(codes.values))
@@ -65,7 +65,7 @@ def fit_rule(
     rule, mean_iou = best_rule(histogram[has_pixels], present)
     if not rule.thresholds:
         raise LandsightError("NDVI does not tell the reference's classes apart at all. Check RED_BAND and NIR_BAND.")
-    return rule, for_new_map(present, class_map.legend), mean_iou
+    return rule, for_new_map(classes, class_map.legend), mean_iou
 
 
 def _window_histogram(image: NdviImage, classes: list[int], task: tuple[Window, WindowLabels]) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from workflow_builder import Builder
+from qgis.core import QgsProcessingModelChildDependency
+from workflow_builder import Builder, result
 
 
 def build() -> Builder:
@@ -19,21 +20,31 @@ def build() -> Builder:
     )
     flow.model.parameterDefinition("REFERENCE").setDescription("Reference")
     truth |= flow.borrow("landsight:classifyndvi", "FIELD", "CLASS_MAP")
-    bands = flow.borrow("landsight:classifyndvi", "RED_BAND", "NIR_BAND")
-    network = flow.borrow("landsight:segment", "MODEL", "BANDS")
+    bands = flow.borrow("landsight:checkstudy", "RED_BAND", "NIR_BAND")
+    model = flow.borrow("landsight:segment", "MODEL")
+    bands |= flow.borrow("landsight:segment", "BANDS")
+    flow.step("check", "landsight:checkstudy", **image, **truth, **model, **bands)
     about = "A class raster on the image's grid, with its colours and class names."
     ndvi = flow.step(
         "ndvi",
         "landsight:classifyndvi",
         {"OUTPUT": ("ndvi_map", "NDVI map", about)},
         PART="fitting",
+        RED_BAND=result("check", "RED_BAND"),
+        NIR_BAND=result("check", "NIR_BAND"),
         **image,
         **truth,
-        **bands,
     )
     deeplab = flow.step(
-        "deeplab", "landsight:segment", {"OUTPUT": ("deeplab_map", "DeepLab map", about)}, **image, **network
+        "deeplab",
+        "landsight:segment",
+        {"OUTPUT": ("deeplab_map", "DeepLab map", about)},
+        BANDS=result("check", "BANDS"),
+        **image,
+        **model,
     )
+    # The network takes longest, so it runs only once the fitting has succeeded.
+    flow.model.childAlgorithm("deeplab").setDependencies([QgsProcessingModelChildDependency("ndvi")])
     keep = {
         "REPORT": ("report", "Report", "One self-contained page with the matrices, the figures and what was left out."),
         "METRICS": (
