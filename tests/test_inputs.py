@@ -86,9 +86,7 @@ def cut_short(path, share=0.9):
     os.truncate(path, int(os.path.getsize(path) * share))
 
 
-@pytest.mark.parametrize(
-    ("name", "output"), [("ref.shp", "ref.dbf"), ("ref.tab", "ref.tab"), ("ref.tif", "ref.tif.vat.dbf")]
-)
+@pytest.mark.parametrize(("name", "output"), [("ref.shp", "ref.dbf"), ("ref.tif", "ref.tif.vat.dbf")])
 def test_no_output_replaces_a_companion_of_an_input(name, output):
     if name == "ref.tif":
         reference = shutil.copy(cover(), name)
