@@ -1,5 +1,7 @@
 """Layers carry the class names and colours that the user sees. The styles here are written by QGIS itself."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
@@ -84,6 +86,14 @@ def test_an_attribute_table_names_classes_whatever_its_columns_usage(stored_in):
 
 
 @pytest.mark.parametrize("given_as", ["layer", "qml", "geopackage"])
+@pytest.mark.parametrize(("name", "encoding"), [("침엽수림", "CP949"), ("침엽수림", "UTF-8"), ("Forêt", "CP1252")])
+def test_an_attribute_table_needs_no_declared_encoding(name, encoding):
+    stored = name.encode(encoding)
+    vector("table.shp", [None], Value=[1], Name=["x" * len(stored)])
+    Path("labels.tif.vat.dbf").write_bytes(Path("table.dbf").read_bytes().replace(b"x" * len(stored), stored))
+    assert describe(raster("labels.tif", [[1]])).legend[1].name == name
+
+
 @pytest.mark.filterwarnings("ignore:.*saveStyleToDatabase")  # Its successor needs QGIS 3.44.
 def test_polygons_have_their_categories_and_value_map(given_as):
     name = "labels.shp" if given_as == "qml" else "labels.gpkg"

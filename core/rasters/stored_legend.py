@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from osgeo import gdal
+from osgeo import gdal, ogr
 
 from ..geo.session import gdal_errors
 from ..legend import Entry, Legend, hex_colour
@@ -77,12 +78,29 @@ def _table_beside(path: str) -> list[_Column]:
     if path.startswith("<") or gdal.VSIStatL(table_path) is None:
         return []
     with gdal_errors(f"read the attribute table {table_path}"):
-        dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR)
+        dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR, open_options=["ENCODING="])  # Texts stay as they are stored.
         layer = dataset.GetLayer(0)
         if layer.GetFeatureCount() > _MAX_ROWS:
             return []
-        rows = [feature.items() for feature in layer]
-        return [_Column(field.name, gdal.GFU_Generic, [row[field.name] for row in rows]) for field in layer.schema]
+        rows = list(layer)
+        declared = layer.GetMetadata("SHAPEFILE")
+        columns = []
+        for index, field in enumerate(layer.schema):
+            if field.type == ogr.OFTString:
+                values = _decoded([bytes(row.GetFieldAsBinary(index) or b"") for row in rows], declared)
+            else:
+                values = [row.GetField(index) for row in rows]
+            columns.append(_Column(field.name, gdal.GFU_Generic, values))
+        return columns
+
+
+def _decoded(texts: list[bytes], declared: dict[str, str]) -> list[Any]:
+    """A dBASE column's texts. Many tables declare no encoding, or the Western one whatever they hold."""
+    from_header = declared.get("ENCODING_FROM_LDID", "").replace("ISO-8859-1", "")
+    for encoding in filter(None, (declared.get("ENCODING_FROM_CPG"), "utf-8", from_header, "euc_kr")):
+        with suppress(UnicodeError, LookupError):
+            return [text.decode(encoding) for text in texts]
+    return [text.decode("cp1252", errors="replace") for text in texts]
 
 
 def _find(columns: list[_Column], usage: int, keys: tuple[str, ...]) -> _Column | None:
