@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.options import MAX_TILE, MIN_TILE, PRECISIONS
 from .support import parameters
 from .support.base import Algorithm
+from .support.extent import add_extent, add_web_pixel_size
 from .support.form import ONNX_FILES, Form
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ class Segment(Algorithm):
             "Polygons, or a raster whose valid pixels other than 0 mark where to map. The rest becomes nodata.",
             optional=True,
         )
+        add_extent(form)
         form.advanced()
+        add_web_pixel_size(form)
         parameters.device(form)
         form.choice(
             "PRECISION",

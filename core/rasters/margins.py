@@ -23,6 +23,8 @@ _LARGEST_SHADOW = 256  # pixels; a larger patch of pure black is a hole in the i
 
 def read_image(raster: Raster, window: Window, bands: Sequence[int], black_is_empty: bool = False) -> Cells:
     """As `Raster.read`, with margins marked as invalid. With `black_is_empty`, so is every pixel that is all 0."""
+    # The edge of an extent is not the edge of the image.
+    raster, window = raster.uncut(), raster.in_file(window)
     cells = raster.read(window, bands)
     values, masks = cells.values, [cells.valid]
     # One band is enough to rule out a margin, and most windows have none.
