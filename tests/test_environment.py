@@ -1,6 +1,7 @@
 """Missing and broken packages, and installing. pip runs for real, against wheels made here."""
 
 import os
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -33,9 +34,12 @@ def image():
 @pytest.mark.parametrize(
     ("source", "message"), [(ABSENT, "not installed"), (BROKEN, "installed but broken.*DLL load failed")]
 )
-def test_absent_is_told_from_broken_and_other_algorithms_run(image, source, message):
+def test_absent_is_told_from_broken_and_other_algorithms_run(image, source, message, monkeypatch):
+    offered = []
+    monkeypatch.setattr("landsight.algorithms.support.base.offer_installation", offered.append)
     as_runtime(source)
     refused(f"onnxruntime is {message}.*checkenvironment", "segment", INPUT=image, OUTPUT="map.tif")
+    assert [(error.package, error.for_training) for error in offered] == [("onnxruntime", False)]
     assert run("classifyndvi", INPUT=image, THRESHOLDS="0.2,0.5", OUTPUT="map.tif")["CLASSES"] == "3,1,2"
 
 
@@ -59,6 +63,37 @@ def test_an_algorithm_without_shapely_points_to_the_check(monkeypatch):
         LAYERS=[raster("sheet.tif", [[1]])],
         OUTPUT="cover.gpkg",
     )
+
+
+OFFER = """
+import sys, threading, types
+import qgis.utils
+from qgis.core import QgsApplication
+from qgis.PyQt.QtCore import QTimer
+application = QgsApplication([], True)
+from landsight.algorithms.support.base import _readable_error
+from landsight.core.runtime.imports import missing
+qgis.utils.iface = types.SimpleNamespace(mainWindow=lambda: None)
+sys.modules["processing"] = types.SimpleNamespace(execAlgorithmDialog=print)
+def answer(label):
+    box = application.activeModalWidget()
+    print(box.text())
+    next(button for button in box.buttons() if button.text() == label).click()
+for label in ("Not now", "Install\\N{HORIZONTAL ELLIPSIS}"):
+    task = threading.Thread(target=_readable_error, args=[missing("torch", for_training=True)])
+    task.start()
+    task.join()
+    QTimer.singleShot(50, lambda: answer(label))
+    application.processEvents()
+"""
+
+
+def test_a_missing_package_is_offered_in_a_window_and_only_a_yes_opens_the_installer():
+    """The tests' own QGIS has no windows, so this takes a process of its own."""
+    done = subprocess.run([sys.executable, "-c", OFFER], capture_output=True, text=True, timeout=60, check=False)
+    question = "This tool needs the Python package torch. Do you want to install it?"
+    opened = "landsight:checkenvironment {'INSTALL': True, 'TRAINING': True}"
+    assert done.stdout.splitlines() == [question, question, opened], done.stderr
 
 
 def wheel(name, version, source, requires=""):

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.numpy_helper import from_array
 from onnx_models import blobs, expected_labels, graph_model, model
 from scipy import ndimage
 from support import opened, pixels, raster, refused, run
@@ -67,10 +68,15 @@ def test_a_free_number_of_channels_is_found(build, shape, count):
     assert (segment(path, image, BANDS=None if count == 3 else list(range(1, count + 1))) == 1 + image.argmax(0)).all()
 
 
-def test_a_model_that_works_only_at_its_export_size_is_run_at_it():
-    def build(add, image):
-        return add("Add", bands(add, image), np.zeros((1, 1, 224, 224), np.float32))
-
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda add, image: add("Add", bands(add, image), np.zeros((1, 1, 224, 224), np.float32)),
+        lambda add, image: add("Resize", bands(add, image), "", "", np.array([1, 3, 256, 256])),
+    ],
+    ids=["position embedding", "traced output size"],
+)
+def test_a_model_that_works_only_at_its_export_size_is_run_at_it(build):
     assert (segment(graph_model("m.onnx", build)) == BRIGHTEST).all()
 
 
@@ -177,6 +183,13 @@ def test_the_names_are_those_of_the_output_that_is_mapped_and_survive_optimising
     assert texts.items() <= {entry.key: entry.value for entry in onnx.load("fast.onnx").metadata_props}.items()
 
 
+def test_a_copy_that_format_one_wrote_without_colours_runs():
+    classes = [{"value": value, "name": name, "colour": "#"} for value, name in enumerate("abc", 1)]
+    entry = json.dumps({"format": 1, "classes": classes, "stretch": None})
+    assert (segment(graph_model("m.onnx", bands, texts={"landsight": entry})) == BRIGHTEST).all()
+    assert names() == ["a", "b", "c"]
+
+
 def test_a_list_of_names_that_does_not_fit_is_not_guessed_at():
     path = graph_model("m.onnx", bands, texts={"class_names": '["tree", "road"]'})
     log = run("segment", INPUT=raster("image.tif", IMAGE), MODEL=path, OUTPUT="map.tif")["log"]
@@ -253,11 +266,12 @@ def two_layers(add, image, dtype=np.float32):
 
 
 def resized_in_opset_11(add, image):
-    """As PyTorch wrote it: one empty constant is both the region and the scales."""
-    empty = add("Constant", value=onnx.numpy_helper.from_array(np.zeros(0, np.float32)))
-    half = pooled(add, two_layers(add, image), 2)
-    full = add("Resize", half, empty, empty, add("Shape", image), mode="linear")
-    return add("Resize", pooled(add, full, 2), empty, np.array([1, 1, 2, 2], np.float32), mode="linear")
+    """Two nodes without names, whose scales each need a cast. ONNX Runtime 1.22 gave both casts one name."""
+    value = two_layers(add, image)
+    for _ in range(2):
+        region, scales = (add("Constant", value=from_array(np.float32(values))) for values in ([], [1, 1, 2, 2]))
+        value = add("Resize", pooled(add, value, 2), region, scales, mode="linear")
+    return value
 
 
 @pytest.mark.parametrize(

@@ -104,9 +104,15 @@ def _from_landsight(entry: dict[str, Any], name: str) -> Description:
             f"{name} has model format {found}, and this Landsight reads up to {FORMAT_VERSION}. Update Landsight."
         )
     stretch = Stretch(**_with_tuples(entry["stretch"])) if entry["stretch"] else None
-    # Other tools' models have class names without colours.
-    records = [record | {"colour": record["colour"] or palette(record["value"] - 1)} for record in entry["classes"]]
+    records = [_with_colour(record) for record in entry["classes"]]
     return replace(Description(**_with_tuples(entry)), classes=from_records(records), stretch=stretch)
+
+
+def _with_colour(record: dict[str, Any]) -> dict[str, Any]:
+    """Gives a default colour to a class of another tool's model. Format 1 stored "#" for no colour."""
+    if record["colour"] in ("", "#"):
+        return record | {"colour": palette(record["value"] - 1)}
+    return record
 
 
 def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:

@@ -166,7 +166,7 @@ def choose_output(outputs: dict[str, np.ndarray], input_spec: InputSpec, size: t
     if not maps:
         raise NoMap(
             f"{returns} A segmentation model must return a map of the tile, or of its centre.",
-            may_depend_on_size=any(len(shape) == 4 or shape[-1:] == shape[-2:-1] for shape in shapes.values()),
+            may_depend_on_size=any(map(_is_square_grid, shapes.values())),
         )
     best = min(maps, key=_rank)
     if _finds_objects(best, maps, shapes) or any(word in best.name.lower() for word in _NOT_CLASSES):
@@ -177,6 +177,11 @@ def choose_output(outputs: dict[str, np.ndarray], input_spec: InputSpec, size: t
     if best.channels >= MAX_CLASSES:
         raise NoMap(f"The model has {best.channels} classes; the limit is {MAX_CLASSES - 1}.")
     return replace(best, others=tuple(other.name for other in maps if other != best and _rank(other) == _rank(best)))
+
+
+def _is_square_grid(shape: tuple[int, ...]) -> bool:
+    """Whether an output could be the map of a square tile: some graphs return that size whatever they are given."""
+    return len(shape) in (3, 4) and shape[-2] > _MOST_PLAUSIBLE_BANDS and shape[-2] in (shape[-1], shape[-3])
 
 
 def _rank(output_spec: OutputSpec) -> tuple[bool, float, int]:

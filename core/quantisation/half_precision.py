@@ -20,22 +20,10 @@ def to_float16(model: onnx.ModelProto) -> onnx.ModelProto:
     # The converter names its casts after the nodes, so each node needs a name of its own.
     for index, node in enumerate(model.graph.node):
         node.name = f"{node.op_type}_{index}"
-        _drop_unused_region(node)
     converted = OnnxModel(float16.convert_float_to_float16(model, keep_io_types=True))
     # The converter appends its casts at the end, and ONNX wants each node after those that it reads.
     converted.topological_sort()
     return converted.model
-
-
-def _drop_unused_region(node: onnx.NodeProto) -> None:
-    """Takes from a Resize the region of interest that it does not use, which opset 11 made it have.
-
-    Exporters give the region and the scales one empty tensor. The first would become float16, and the second must not.
-    """
-    if node.op_type == "Resize" and all(attribute.s != b"tf_crop_and_resize" for attribute in node.attribute):
-        node.input[1] = ""
-        if len(node.input) == 4 and node.input[3]:
-            node.input[2] = ""  # With sizes, the scales are empty.
 
 
 def to_float32(model: onnx.ModelProto) -> onnx.ModelProto:
