@@ -46,6 +46,9 @@ class Labeller:
     halo: int
     stride: int
     confidence: bool
+    # Set where an extent clips the windows. The network then sees the whole tile of this shape that holds a window,
+    # as it would without the extent, and so gives the same classes.
+    tile: tuple[int, int] | None = None
     token: str = field(default_factory=lambda: uuid.uuid4().hex)  # names the run, to find its predictor
 
     def __call__(self, task: tuple[Window, WindowLabels | None]) -> LabelledWindow:
@@ -56,7 +59,7 @@ class Labeller:
         if inside is not None and not inside.any():
             return LabelledWindow()
 
-        seen = self._with_halo(source_window(window, native, imagery.grid))  # on the network's grid
+        seen = self._with_halo(source_window(self._tile_of(window), native, imagery.grid))  # on the network's grid
         source = source_window(seen, imagery.grid, native)
         cells = imagery.read_native(source)
         has_data = None if cells.valid is None else cells.valid[window.within(source)]
@@ -72,6 +75,13 @@ class Labeller:
                 np.copyto(layer, layer.dtype.type(empty), where=~valid)
         record = zlib.compress(b"".join(layer.tobytes() for layer in layers), zlib.Z_BEST_SPEED)
         return LabelledWindow(record, predictor.device, predictor.precision)
+
+    def _tile_of(self, window: Window) -> Window:
+        if self.tile is None:
+            return window
+        height, width = self.tile
+        tile = Window(window.top // height * height, window.left // width * width, height, width)
+        return tile.intersection(self.imagery.raster.grid.whole) or window
 
     def _with_halo(self, window: Window) -> Window:
         """Widens a window by the halo, and on to multiples of the stride, so that it agrees with one untiled run."""
