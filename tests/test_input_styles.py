@@ -85,7 +85,6 @@ def test_an_attribute_table_names_classes_whatever_its_columns_usage(stored_in):
     assert describe(path).legend == {11: Entry(11, "Water", "#0000ff"), 42: Entry(42, "Pine", "#ff8000")}
 
 
-@pytest.mark.parametrize("given_as", ["layer", "qml", "geopackage"])
 @pytest.mark.parametrize(("name", "encoding"), [("침엽수림", "CP949"), ("침엽수림", "UTF-8"), ("Forêt", "CP1252")])
 def test_an_attribute_table_needs_no_declared_encoding(name, encoding):
     stored = name.encode(encoding)
@@ -95,6 +94,7 @@ def test_an_attribute_table_needs_no_declared_encoding(name, encoding):
 
 
 @pytest.mark.filterwarnings("ignore:.*saveStyleToDatabase")  # Its successor needs QGIS 3.44.
+@pytest.mark.parametrize("given_as", ["layer", "qml", "geopackage"])
 def test_polygons_have_their_categories_and_value_map(given_as):
     name = "labels.shp" if given_as == "qml" else "labels.gpkg"
     path = vector(name, [cells(0, 0, 1, 1)] * 5, kind_=[1, 2, 3, 4, 5], other=[0] * 5)

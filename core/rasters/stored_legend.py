@@ -43,7 +43,7 @@ class _Column:
 
 def stored_legend(band: gdal.Band, path: str) -> Legend:
     """The names and colours of a band's values. An attribute table's names overrule the category names."""
-    columns = _table_of_band(band) or _table_beside(path)
+    columns = _table_beside(path) or _table_of_band(band)
     values = _row_values(columns)
     names = dict(enumerate(band.GetCategoryNames() or ())) | dict(zip(values, _row_names(columns), strict=False))
     colours = dict(zip(values, _row_colours(columns), strict=False)) | _palette(band)
@@ -73,12 +73,13 @@ def _table_of_band(band: gdal.Band) -> list[_Column]:
 
 
 def _table_beside(path: str) -> list[_Column]:
-    """ArcGIS's attribute table, which older GDALs do not look for."""
+    """ArcGIS's attribute table, which older GDALs do not look for, and newer ones may decode wrongly."""
     table_path = f"{path}.vat.dbf"
     if path.startswith("<") or gdal.VSIStatL(table_path) is None:
         return []
     with gdal_errors(f"read the attribute table {table_path}"):
-        dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR, open_options=["ENCODING="])  # Texts stay as they are stored.
+        # This encoding has a character for every byte, so the stored bytes can be had back.
+        dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR, open_options=["ENCODING=ISO-8859-1"])
         layer = dataset.GetLayer(0)
         if layer.GetFeatureCount() > _MAX_ROWS:
             return []
@@ -87,7 +88,7 @@ def _table_beside(path: str) -> list[_Column]:
         columns = []
         for index, field in enumerate(layer.schema):
             if field.type == ogr.OFTString:
-                values = _decoded([bytes(row.GetFieldAsBinary(index) or b"") for row in rows], declared)
+                values = _decoded([row.GetFieldAsString(index).encode("latin-1", "replace") for row in rows], declared)
             else:
                 values = [row.GetField(index) for row in rows]
             columns.append(_Column(field.name, gdal.GFU_Generic, values))
