@@ -248,7 +248,7 @@ def test_a_field_that_names_single_features_does_not_name_classes():
 def test_egis_is_recognised_from_one_corner():
     codes = np.full((2048, 2048), 110, np.uint16)
     codes[1000:] = 210
-    codes[-4:, -4:] = 310
+    codes[-4:, :4] = 310
     image = raster("image.tif", np.full((2, 2048, 2048), 9, np.uint8), names=("red", "nir"))
     run("classifyndvi", INPUT=image, THRESHOLDS="0.2,0.5", OUTPUT="map.tif")
     assert accuracy("map.tif", raster("egis.tif", codes)) == pytest.approx(1 - 16 / 2048**2)
