@@ -8,6 +8,7 @@ from qgis.core import Qgis
 
 from .support import parameters
 from .support.base import Algorithm
+from .support.extent import add_extent, add_web_pixel_size
 from .support.form import ONNX_FILES, Form
 
 if TYPE_CHECKING:
@@ -41,7 +42,9 @@ class CheckStudy(Algorithm):
         parameters.class_map(form)
         form.file("MODEL", "Model", "The network of the study. Leave it empty for the shipped model.", ONNX_FILES)
         parameters.model_bands(form)
+        add_extent(form)
         form.advanced()
+        add_web_pixel_size(form)
         form.band("RED_BAND", "Red band", "Leave it unset where the image names its bands, or BANDS is set.")
         form.band("NIR_BAND", "Near-infrared band", "Leave it unset where the image names its bands, or BANDS is set.")
         form.returns(float, RED_BAND="Red band", NIR_BAND="Near-infrared band")

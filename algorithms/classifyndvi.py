@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
 from .support import parameters
 from .support.base import Algorithm
+from .support.extent import add_extent, add_web_pixel_size
 from .support.form import Form
 
 if TYPE_CHECKING:
@@ -50,7 +52,9 @@ class ClassifyNdvi(Algorithm):
         )
         parameters.class_field(form)
         parameters.class_map(form)
+        add_extent(form)
         form.advanced()
+        add_web_pixel_size(form)
         form.band("RED_BAND", "Red band", "Leave it unset where the image names its bands.")
         form.band("NIR_BAND", "Near-infrared band", "Leave it unset where the image names its bands.")
         parameters.part(form)
@@ -87,9 +91,13 @@ class ClassifyNdvi(Algorithm):
 
                 if classes:
                     progress.warn("CLASSES is not used: fitting chooses the order of the classes too.")
-                reference = open_reference(reference_layer, image.raster, run.text("FIELD"), progress.part(0, 0.1))
+                # A trial within EXTENT gets the thresholds of the whole image. A checkerboard, though, must lie
+                # over the same ground as when the map is scored.
+                part = run.text("PART")
+                fitted_on = replace(image, raster=image.raster.uncut()) if part == "all" else image
+                reference = open_reference(reference_layer, fitted_on.raster, run.text("FIELD"), progress.part(0, 0.1))
                 rule, legend, mean_iou = fit_rule(
-                    image, reference, class_map, run.text("PART"), progress.part(0.1, 0.6), cluster
+                    fitted_on, reference, class_map, part, progress.part(0.1, 0.6), cluster
                 )
                 progress.info(f"Fitted: mean IoU {mean_iou:.3f} on the pixels used for fitting.")
                 progress = progress.part(0.6, 1)

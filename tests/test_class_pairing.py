@@ -254,6 +254,15 @@ def test_egis_is_recognised_from_one_corner():
     assert accuracy("map.tif", raster("egis.tif", codes)) == pytest.approx(1 - 16 / 2048**2)
 
 
+def test_a_trial_within_an_extent_gets_the_thresholds_of_the_whole_image():
+    bands, labels = forest_scene()
+    inputs = {"INPUT": raster("image.tif", bands, names=BGRN), "REFERENCE": raster("truth.tif", labels)}
+    left, bottom, right, top = cells(0, 0, 30, 30).bounds  # It holds one class only.
+    trial = run("classifyndvi", **inputs, EXTENT=f"{left},{right},{bottom},{top}", OUTPUT="trial.tif")
+    assert trial["THRESHOLDS"] == run("classifyndvi", **inputs, OUTPUT="whole.tif")["THRESHOLDS"]
+    assert pixels("trial.tif").tolist() == labels[:30, :30].tolist()
+
+
 def test_a_forest_study_takes_the_bands_once_and_fails_before_any_map():
     bands, labels = forest_scene((160, 160))
     image = raster("image.tif", bands[[3, 2, 1, 0]], pixel=0.6, options=["PHOTOMETRIC=MINISBLACK"])

@@ -107,7 +107,7 @@ def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool =
     named as those three. Further named classes, such as water, are kept apart unless `only_forest_types` is set.
     """
     if table is not None:
-        return as_given(codes, table)
+        return replace(as_given(codes, table), legend=_with_forest_colours(table.legend))
     if codes.egis_level == 1:
         raise LandsightError(NO_FOREST_TYPES)
     named = codes.named
@@ -118,6 +118,16 @@ def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool =
         return ClassMap(classes, others=UNMATCHED, legend=VEGETATION, description=how_read(codes, by_name=True))
     class_map = as_given(replace(codes, values=present), None)
     return replace(class_map, classes=class_map.classes | dict.fromkeys(unlabelled, LEFT_OUT))
+
+
+def _with_forest_colours(legend: Legend) -> Legend:
+    """A legend of forest types with their usual colours where it has none, however it numbers them."""
+    if not _are_forest_types([entry.name for entry in legend.values()], may_merge=False):
+        return legend
+    return {
+        value: replace(entry, colour=entry.colour or VEGETATION[_vegetation_class(entry.name)].colour)
+        for value, entry in legend.items()
+    }
 
 
 def _are_forest_types(class_names: list[str], may_merge: bool) -> bool:
