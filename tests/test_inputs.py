@@ -38,6 +38,7 @@ from support import (
 
 from landsight.core.errors import LandsightError
 from landsight.core.geo.session import close_handles
+from landsight.core.labels.regions import Regions
 from landsight.core.rasters.raster import describe
 from landsight.core.rasters.vectors import VectorFile
 
@@ -364,3 +365,10 @@ def test_a_zip_with_one_raster_is_that_raster():
     refused("holds 2 rasters", "classifyndvi", INPUT=zipped("two.zip", "image.tif", "plain.tif"), **NDVI)
     cut_short("image.zip")
     refused("incomplete or damaged", "classifyndvi", INPUT="image.zip", **NDVI)
+
+
+def test_gaps_in_a_mosaic_are_no_objects():
+    places = [(LEFT + left, 1, 0, TOP, 0, -1) for left in (0, 20)]
+    sheets = [raster(f"{at}.tif", np.ones((10, 10), np.uint8), transform=places[at]) for at in range(2)]
+    regions = Regions(describe(mosaic("outer.vrt", [mosaic("inner.vrt", sheets)])))
+    assert regions.read(["class"]).columns == [[1, 1]]

@@ -14,6 +14,7 @@ from ..geo.grid import Bounds, Window
 from ..geo.ground import transform_bounds
 from ..geo.session import gdal_errors, open_raster
 from ..progress import SILENT, Progress
+from ..rasters.masks import valid_pixels
 from ..rasters.raster import Raster
 from ..rasters.vectors import read_batches, reprojected
 from .raster_reference import align_raster
@@ -55,12 +56,12 @@ class Regions(Features):
         raster = self.aligned.raster
         source = open_raster(raster.path)
         self.aligned.require_codes(progress.quiet())
-        with gdal_errors(f"trace the regions of {raster.path}"):
+        with gdal_errors(f"trace the regions of {raster.label}"), valid_pixels(raster, area, progress) as mask:
             view = self._view_in_pixels(source, area)
             store = _memory_dataset()  # the layer lives only as long as this does
             layer = store.CreateLayer(self.name, geom_type=ogr.wkbPolygon)
             layer.CreateField(ogr.FieldDefn(REGION_FIELD, ogr.OFTInteger64))
-            self._trace(view.GetRasterBand(1), layer, progress)
+            self._trace(view.GetRasterBand(1), mask, layer, progress)
         for batch in read_batches(layer, [REGION_FIELD], progress):
             values = np.array(batch.columns[0])
             kept = self._is_data(values)
@@ -77,13 +78,11 @@ class Regions(Features):
     def _view_in_pixels(self, source: gdal.Dataset, area: Window) -> gdal.Dataset:
         """An area of the first band, in pixel coordinates. The grid then places the corners, rotated or not."""
         options = ["-of", "VRT", "-b", "1", "-srcwin", *map(str, (area.left, area.top, area.width, area.height))]
-        if self.aligned.raster.bands[0].nodata is None:
-            options += ["-mask", "mask,1"]
         view = gdal.Translate("", source, options=options)
         view.SetGeoTransform((area.left, 1, 0, area.top, 0, 1))
         return view
 
-    def _trace(self, band: gdal.Band, layer: ogr.Layer, progress: Progress) -> None:
+    def _trace(self, band: gdal.Band, mask: gdal.Band, layer: ogr.Layer, progress: Progress) -> None:
         """Fills the layer with the band's regions, ready for reading."""
 
         def may_go_on(*_: object) -> bool:
@@ -91,7 +90,7 @@ class Regions(Features):
 
         value_field = 0
         try:
-            gdal.Polygonize(band, band.GetMaskBand(), layer, value_field, callback=may_go_on)
+            gdal.Polygonize(band, mask, layer, value_field, callback=may_go_on)
         finally:
             # When the callback stops GDAL, its error does not say why. These errors take its place.
             progress.check()
