@@ -110,9 +110,7 @@ def _into_training_units(
     return scale * factor, offset * factor
 
 
-def _by_percentiles(
-    sample: np.ndarray, trained: np.ndarray, highest: np.ndarray, readings: list[Reading]
-) -> Reading:
+def _by_percentiles(sample: np.ndarray, trained: np.ndarray, highest: np.ndarray, readings: list[Reading]) -> Reading:
     """`trained` holds the (bands, percentiles) of the training imagery, whose range ends at `highest`."""
     spread = np.maximum(np.ptp(trained, axis=1), 1e-30)
     median = REMEMBERED_PERCENTILES.index(50)
