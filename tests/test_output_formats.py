@@ -1,6 +1,7 @@
 """Every format that the dialogs offer works, and results read well when QGIS loads them."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,21 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QSize
 from qgis.PyQt.QtGui import QColor
-from support import BGRN, cells, column, forest_scene, opened, pixels, raster, records, refused, run, vector
+from support import (
+    BGRN,
+    Log,
+    cells,
+    centre,
+    column,
+    forest_scene,
+    opened,
+    pixels,
+    raster,
+    records,
+    refused,
+    run,
+    vector,
+)
 from test_kompsat import write_product
 
 from landsight.algorithms.support.tables import Table, fields
@@ -192,6 +207,23 @@ def test_the_imagery_shows_through_other_which_is_still_a_class():
     wrong = raster("wrong.tif", [[1, 2, 2]])
     for pair in ({"INPUT": layer, "REFERENCE": wrong}, {"INPUT": wrong, "REFERENCE": layer}):
         assert run("assess", **pair)["OVERALL_ACCURACY"] == pytest.approx(2 / 3)
+
+
+def test_a_temporary_layer_has_its_aliases_without_a_warning(blocks):
+    context, log = QgsProcessingContext(), Log()
+    context.setFeedback(log)
+    results = run("blockhistograms", context=context, log=log, OUTPUT="TEMPORARY_OUTPUT", **blocks)
+    assert "scratch" not in log.text
+    assert context.getMapLayer(results["OUTPUT"]).fields().field("share_1").alias()
+
+
+def test_blocks_may_lie_in_a_folder_of_a_zip_and_must_still_be_polygons(blocks):
+    for name, shape in (("blocks", cells(0, 0, 2, 1)), ("points", centre(0, 0))):
+        vector(f"{name}/inner/layer.shp", [shape], code=[1])
+        shutil.make_archive(name, "zip", name)
+    run("blockhistograms", OUTPUT="shares.gpkg", **blocks | {"BLOCKS": "blocks.zip"})
+    assert column("shares.gpkg", "share_1") == [1]
+    refused("polygon|wrong kind", "blockhistograms", OUTPUT="other.gpkg", **blocks | {"BLOCKS": "points.zip"})
 
 
 def test_loaded_results_have_readable_names(ndvi):

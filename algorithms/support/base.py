@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import html
 import math
+import os
 import tempfile
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -169,6 +170,8 @@ def explain_bad_value(definition: QgsProcessingParameterDefinition, value: objec
         return f"{name} must be a number of {limits}, not {value}."
     if definition.type() == "enum":
         return f"{name} must be one of {', '.join(definition.options())}, not {value}."
+    if isinstance(value, str) and os.path.exists(value):
+        return f"{name} cannot be '{value}': it is of the wrong kind, or incomplete or damaged. {definition.help()}"
     return f"{name} cannot be '{value}': it was not found, or is of the wrong kind. {definition.help()}"
 
 

@@ -16,6 +16,7 @@ from typing import Any
 
 from qgis.core import (
     QgsFeature,
+    QgsField,
     QgsProcessing,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -221,7 +222,9 @@ class Destinations:
 
     def _write_sink(self, name: str, table: Table) -> None:
         chunks: Iterable[list[QgsFeature]] = table.chunks(self._progress)
-        path, _ = self._table_of(_as_text(self._parameters[name], self._context), appends=False)
+        destination = _as_text(self._parameters[name], self._context)
+        path, _ = self._table_of(destination, appends=False)
+        in_memory = destination == QgsProcessing.TEMPORARY_OUTPUT or destination.startswith("memory:")
         if name not in self._temporary:
             # A lasting table is gathered first and written in one go, so that cancelling cannot leave half of it.
             features = list(chain.from_iterable(chunks))
@@ -234,7 +237,7 @@ class Destinations:
             self._parameters,
             name,
             self._context,
-            as_qgis_fields(table.fields),
+            as_qgis_fields(_without_aliases(table.fields) if in_memory else table.fields),
             table.wkb_type,
             table.crs,
             createOptions={"layerOptions": [f"{key}={value}" for key, value in options.items()]} if options else {},
@@ -252,7 +255,11 @@ class Destinations:
         self.results[name] = layer_id
         if table.style:
             self._style_on_loading(name, table.style)
-            if layer := self._context.temporaryLayerStore().mapLayer(layer_id):
+        if layer := self._context.temporaryLayerStore().mapLayer(layer_id):
+            for field in table.fields:
+                if field.alias():
+                    layer.setFieldAlias(layer.fields().indexOf(field.name()), field.alias())
+            if table.style:
                 table.style(layer)
 
 
@@ -263,6 +270,15 @@ def _as_text(value: Any, context: QgsProcessingContext) -> str:
     if isinstance(value, QgsProperty):
         value, _ = value.valueAsString(context.expressionContext())
     return str(value) if value else ""
+
+
+def _without_aliases(fields: list[QgsField]) -> list[QgsField]:
+    """Copies of the fields for a memory layer, about whose every alias QGIS would warn twice."""
+    copies = [QgsField(field) for field in fields]
+    for field in copies:
+        field.setAlias("")
+        field.setComment("")
+    return copies
 
 
 def _as_file(destination: str) -> str:

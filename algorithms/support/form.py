@@ -14,7 +14,6 @@ from qgis.core import (
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSink,
-    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
@@ -23,7 +22,7 @@ from qgis.core import (
 )
 
 from ...core.language import tr
-from .parameter_types import LayerInput, LayersInput, RasterInput, RasterOutput
+from .parameter_types import FeaturesInput, LayerInput, LayersInput, RasterInput, RasterOutput
 
 Source = Qgis.ProcessingSourceType
 Flag = Qgis.ProcessingParameterFlag
@@ -71,7 +70,7 @@ class Form:
 
     def features(self, name: str, title: str, help_text: str, kind: Qgis.ProcessingSourceType) -> None:
         """Adds a vector input that the user may limit to the selected features."""
-        self.add(QgsProcessingParameterFeatureSource(name, title, [kind]), help_text)
+        self.add(FeaturesInput(name, title, [kind]), help_text)
 
     def field(self, name: str, title: str, help_text: str, *, parent: str, several: bool = False) -> None:
         """Adds an optional choice among the fields of the input `parent`, which `features` must have added."""

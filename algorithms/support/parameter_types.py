@@ -11,11 +11,14 @@ from collections.abc import Callable
 from typing import Any
 
 from qgis.core import (
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterMapLayer,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
 )
+
+from ...core.errors import LandsightError
 
 # The extensions of raster outputs, and GDAL's name for each format.
 RASTER_FORMATS = {"tif": "GTiff", "tiff": "GTiff", "vrt": "VRT"}
@@ -63,6 +66,20 @@ class LayersInput(QgsProcessingParameterMultipleLayers):
 
     def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
         return accepts_paths(super().checkValueIsAcceptable, value, context)
+
+
+class FeaturesInput(QgsProcessingParameterFeatureSource):
+    """One vector layer. QGIS itself does not find one that lies in a folder of an archive."""
+
+    def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+        if context is not None and isinstance(value, str) and os.path.isfile(value):
+            try:
+                from ...core.rasters.archives import vector_within
+
+                value = vector_within(value)
+            except (LandsightError, ImportError):
+                return True  # The run will give the cause, which this check cannot.
+        return super().checkValueIsAcceptable(value, context)
 
 
 class SheetsInput(LayersInput):

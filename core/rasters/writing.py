@@ -15,11 +15,11 @@ from ..geo.grid import TILE, Grid, Window
 from ..legend import VEGETATION, Legend, rgb, to_json
 from ..package import version
 from ..runtime.engine import cores
+from .placement import is_placed
 from .raster import LEGEND_KEY, gdal_type
 from .write_errors import gdal_writing, require_whole_tiff
 
 MAX_CLASS_VALUE = 65_534  # The highest 16-bit value is kept free for nodata.
-_NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)  # the transform that GDAL reports for a file without one
 # A classic TIFF ends at 4 GB. Half of that leaves room for overviews, and for data that do not compress.
 _BIGTIFF_BYTES = 2**31
 # A raster whose longer side has at most this many pixels draws quickly without overviews.
@@ -85,7 +85,7 @@ class RasterWriter:
         with gdal_writing(self._path):
             driver = gdal.GetDriverByName("GTiff")
             self._dataset = driver.Create(str(path), grid.width, grid.height, 1, gdal_type(dtype), options)
-            if grid.transform != _NOT_GEOREFERENCED or grid.crs:
+            if is_placed(grid) or grid.crs:
                 self._dataset.SetGeoTransform(grid.transform)
             if grid.crs:
                 self._dataset.SetProjection(grid.crs)
@@ -210,7 +210,7 @@ class ClassWriter(RasterWriter):
         self, path: Path, grid: Grid, legend: Legend, about: dict[str, str], see_through: Collection[int] | None = None
     ) -> None:
         self._legend = legend
-        self._see_through = _not_forest(legend) if see_through is None else see_through
+        self._see_through = not_forest(legend) if see_through is None else see_through
         dtype, nodata = class_storage(legend)
         super().__init__(path, grid, dtype, nodata, about)
 
@@ -242,7 +242,7 @@ class ClassWriter(RasterWriter):
         return self
 
 
-def _not_forest(legend: Legend) -> list[int]:
+def not_forest(legend: Legend) -> list[int]:
     """The class "other" of a forest legend, if it has one. It is known by its colour, as its name and value vary."""
     deciduous, coniferous, other = (entry.colour for entry in VEGETATION.values())
     if not {deciduous, coniferous} <= {entry.colour for entry in legend.values()}:
