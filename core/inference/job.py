@@ -74,25 +74,32 @@ def segment(
         # With a cluster, this machine only inspects the model; each worker picks its own device and variant.
         local = replace(settings, device="cpu", fast=False) if cluster else settings
         predictor = stack.enter_context(Predictor(local, progress))
-        imagery = predictor.imagery_of(raster, progress)
-        area = mask.area if mask else raster.grid.whole
-        imagery = predictor.configure(imagery, progress, source_window(area, raster.grid, imagery.grid))
+        # A raster that is cut to an extent is judged and read as the whole, so that it gets the same classes.
+        whole = raster.uncut()
+        imagery = predictor.imagery_of(whole, progress)
+        area = raster.in_file(mask.area if mask else raster.grid.whole)
+        sampled = area if mask else whole.grid.whole
+        imagery = predictor.configure(imagery, progress, source_window(sampled, whole.grid, imagery.grid))
         if confidence and predictor.output_spec.meaning == "labels":
             raise LandsightError(
                 "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."
             )
+        side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
+        shape = _window_shape(imagery, side, exact=tile is not None)
         labeller = Labeller(
             settings, imagery, halo=predictor.halo, stride=predictor.description.stride, confidence=bool(confidence)
         )
+        if whole is not raster:
+            labeller = replace(labeller, tile=shape)
         _provide_predictors(stack, labeller, predictor, cluster, progress)
 
-        side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
-        windows = _windows(imagery, area, side, exact=tile is not None)
+        windows = [raster.from_file(window) for window in whole.windows_with_data(area, shape)]
         state = _run_state(labeller, predictor, mask)
-        folder = work_folder(run_name, file_stamps(raster.files), windows, state)
+        folder = work_folder(run_name, file_stamps(raster.files), raster.origin, windows, state)
         journal = stack.enter_context(until_published(output, Journal(folder)))
-        run = _Run(labeller, windows, mask, journal)
+        run = _Run(labeller, raster, windows, mask, journal)
         records = zip(windows, run.records(progress, cluster), strict=True)
+        imagery = replace(imagery, raster=raster)
         write_map(records, output, confidence, predictor=predictor, imagery=imagery, model_name=settings.path.name)
     # A run that found every window in its journal has used no device.
     return Outcome(
@@ -104,8 +111,11 @@ def segment(
 class _Run:
     """Produces each window's record, and notes the devices and precisions that computed them."""
 
-    def __init__(self, labeller: Labeller, windows: list[Window], mask: Reference | None, journal: Journal) -> None:
+    def __init__(
+        self, labeller: Labeller, raster: Raster, windows: list[Window], mask: Reference | None, journal: Journal
+    ) -> None:
         self._labeller = labeller
+        self._raster = raster
         self._windows = windows
         self._mask = mask
         self._journal = journal
@@ -126,7 +136,7 @@ class _Run:
 
     def _computed(self, windows: list[Window], progress: Progress, cluster: Cluster | None) -> Iterator[bytes]:
         masks = self._mask.labels_in(windows, _INSIDE) if self._mask else [None] * len(windows)
-        tasks = zip(windows, masks, strict=True)
+        tasks = zip(map(self._raster.in_file, windows), masks, strict=True)
         # One thread more than the worker has lanes reads the next window meanwhile.
         for _, result in run_tasks(self._labeller, tasks, progress, cluster, count=len(windows), threads=LANES + 1):
             self._journal.add(result.record)
@@ -155,12 +165,12 @@ def _require_same_model(settings: ModelSettings, digest: str) -> None:
         raise LandsightError(f"Its {settings.path} is another model.")
 
 
-def _windows(imagery: Imagery, area: Window, tile: int, exact: bool) -> list[Window]:
-    """Cuts an area of the raster's own grid into windows of about `tile` of the network's pixels a side."""
+def _window_shape(imagery: Imagery, tile: int, exact: bool) -> tuple[int, int]:
+    """The height and width, on the raster's own grid, of windows of about `tile` of the network's pixels a side."""
     native = imagery.raster.grid
     height = _window_side(native.height, imagery.grid.height, tile, exact)
     width = _window_side(native.width, imagery.grid.width, tile, exact)
-    return imagery.raster.windows_with_data(area, (height, width))
+    return height, width
 
 
 def _window_side(native_length: int, network_length: int, tile: int, exact: bool) -> int:

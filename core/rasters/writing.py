@@ -24,6 +24,8 @@ MAX_CLASS_VALUE = 65_534  # The highest 16-bit value is kept free for nodata.
 _BIGTIFF_BYTES = 2**31
 # A raster whose longer side has at most this many pixels draws quickly without overviews.
 _OVERVIEWS_ABOVE = 2048
+# Windows that do not end on a row of tiles are written out this often. Each time, one row of tiles is stored twice.
+_MAX_UNFLUSHED_ROWS = 8 * TILE
 _INDEX_BYTES_PER_TILE = 20  # a tile's place and length in a BigTIFF take 16, and the overviews add a twelfth
 _BYTES_PER_COLOUR = 6  # in a TIFF's colour table
 _SIDECAR_END = b"</PAMDataset>"
@@ -80,6 +82,7 @@ class RasterWriter:
         self.nodata = nodata
         self._path = path
         self._grid = grid
+        self._flushed_to = 0  # the row above which all pixels have left GDAL's cache
         self._require_room_for_header(about)
         options = _creation_options(grid, dtype)
         with gdal_writing(self._path):
@@ -136,12 +139,18 @@ class RasterWriter:
         """Writes the (rows, columns) values of one window, and its share of each overview."""
         values = np.ascontiguousarray(values, self.dtype)
         with gdal_writing(self._path):
+            if window.top - self._flushed_to >= _MAX_UNFLUSHED_ROWS:
+                self._flush(window.top)
             self._dataset.WriteRaster(window.left, window.top, window.width, window.height, values.data)
             if window.bottom % TILE == 0 or window.bottom == self._grid.height:
-                self._band.FlushCache()
+                self._flush(window.bottom)
             # Each level is picked from the one before, which is far smaller than the window.
             for overview in self._overviews:
                 window, values = overview.add(window, values)
+
+    def _flush(self, row: int) -> None:
+        self._band.FlushCache()
+        self._flushed_to = row
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         flushed = False
