@@ -241,3 +241,8 @@ def test_loaded_results_have_readable_names(ndvi):
     reference = raster("labels.tif", forest_scene()[1])
     results = run("foreststudy", context=context, INPUT="image.tif", REFERENCE=reference, **maps)
     assert context.layerToLoadOnCompletionDetails(results["ndvi_map"]).name == "NDVI map"
+
+
+def test_the_imagery_shows_through_where_map_and_reference_agree():
+    run("assess", INPUT=raster("map.tif", [[1, 2]]), REFERENCE=raster("truth.tif", [[1, 1]]), DISAGREEMENT="diff.tif")
+    assert drawn_over_blue("diff.tif") == ["#0000ff", "#c51b7d"]
