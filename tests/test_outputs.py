@@ -175,14 +175,19 @@ def test_a_locked_output_is_a_clear_error(ndvi, monkeypatch):
     assert Path("map.tif.aux.xml").exists()
 
 
+def gdal_settings():
+    """GDAL's global settings, without the one that QGIS's own vector writer sets on its first use."""
+    return gdal.GetUseExceptions(), gdal.GetCacheMax(), gdal.GetConfigOptions() | {"SHAPE_ENCODING": ""}
+
+
 def test_a_new_output_drops_the_old_overviews_and_no_file_stays_open(ndvi):
     Path("map.tif.ovr").write_text("of the old map")
-    settings = gdal.GetUseExceptions(), gdal.GetCacheMax(), gdal.GetConfigOptions()
+    settings = gdal_settings()
     run("classifyndvi", **ndvi)
     assert not Path("map.tif.ovr").exists()
     run("assess", INPUT="map.tif", REFERENCE="map.tif", SAMPLE="sample.gpkg")
     assert [file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())] == []
-    assert (gdal.GetUseExceptions(), gdal.GetCacheMax(), gdal.GetConfigOptions()) == settings
+    assert gdal_settings() == settings
 
 
 @pytest.mark.parametrize("output", ["raster", "points.gpkg", "points.shp", "points.csv"])
