@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ..core.blocks.options import SHARE_SCALES
+from ..core.errors import LandsightError
 from ..core.language import tr
 from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS
 from .support import block_parameters, parameters
@@ -23,10 +25,9 @@ class HsbdKmeans(Algorithm):
     keywords = "hsbd,k-means,cluster,blocks,urban,typology"
     summary = (
         "Sorts blocks into types by what they are made of, knowing which land-cover classes are alike.",
-        "Under the HSBD distance (Kurtz et al. 2012), a block of red roofs and one of "
-        "slate roofs land together, although "
-        "their histograms share no class. Say how unlike the classes are with a table or a preset. With neither, the "
-        "distance is the plain Manhattan one.",
+        "Under the HSBD distance (Kurtz et al. 2012), a block of red roofs and one of slate roofs land together, "
+        "although their histograms share no class. Say how unlike the classes are with a table or a preset, or label "
+        "a few blocks to have the table fitted. With none of these, the distance is the plain Manhattan one.",
     )
 
     def define(self, form: Form) -> None:
@@ -51,6 +52,12 @@ class HsbdKmeans(Algorithm):
             "EGIS codes. 'none' is the plain Manhattan distance.",
             PRESETS,
         )
+        form.field(
+            "TYPE_FIELD",
+            "Or labels to fit the table to",
+            "A field in which you have given a type to a few blocks, about ten of each type.",
+            parent="INPUT",
+        )
         form.number("CLUSTERS", "Clusters", "The number of block types.", default=10, least=1, most=MAX_CLUSTERS)
         form.advanced()
         block_parameters.histogram(form)
@@ -72,10 +79,17 @@ class HsbdKmeans(Algorithm):
         form.choice(
             "CENTRES", "Centres", "'mean' follows the paper. 'median' always settles and fits a little closer.", CENTRES
         )
+        form.choice(
+            "SHARES",
+            "Shares to compare",
+            "'plain' follows the paper. 'root' takes square roots, which gives small classes more weight. "
+            "'auto' takes roots with a fitted table or with building form.",
+            SHARE_SCALES,
+        )
         form.flag(
             "FIT_CURVE",
-            "Chart the fit against the number of clusters",
-            "Helps to choose the number of clusters. It takes up to 20 times as long.",
+            "Try other numbers of clusters",
+            "Charts the fit and the stability of each number, and suggests one. It takes up to 20 times as long.",
         )
         parameters.seed(form)
         form.sink(
@@ -85,53 +99,64 @@ class HsbdKmeans(Algorithm):
             Source.VectorAnyGeometry,
         )
         form.report("The map, each cluster's composition and size, the dendrogram and any scores.")
-        form.file_output(
-            "TABLE",
-            "Dissimilarity table in use",
-            "The table as a CSV file, ready to edit and to use again.",
-            "CSV files (*.csv)",
-            optional=True,
-        )
+        block_parameters.reusable_outputs(form)
         form.returns(
-            float, F_MEASURE="Matched F-measure against the known types", KAPPA="Matched kappa against the known types"
+            float,
+            F_MEASURE="Matched F-measure against the known types",
+            KAPPA="Matched kappa against the known types",
+            PAIR_KAPPA="Pair kappa against the known types",
+            STABILITY="Stability",
+            SUGGESTED_CLUSTERS="Suggested number of clusters",
         )
 
     def work(self, run: Run) -> dict[str, Any]:
+        import numpy as np
 
+        from ..core.blocks.clustering import ClusterSettings, cluster_blocks
         from ..core.blocks.dissimilarity import preset, read_dissimilarities
         from ..core.blocks.shares import read_shares
-        from ..core.blocks.typology import ClusterSettings, classify_blocks
+        from ..core.blocks.stability import suggested_clusters
         from ..core.reports.blocks import write_blocks_report
         from .support import styles, tables
 
-        blocks = run.features("INPUT")
-        report = run.destinations.optional_draft("REPORT")
-        path = run.path("DISSIMILARITY")
-        given = read_dissimilarities(path) if path else None
-        reading = replace(block_parameters.read_settings(run), truth_field=run.text("TRUTH_FIELD"))
-        usable = read_shares(blocks, reading, run.progress.part(0, 0.15))
-        dissimilarities = given or preset(run.text("PRESET"), usable.fields)
-        run.progress.info(f"Dissimilarities: {dissimilarities.source}.")
+        layer = run.features("INPUT")
         settings = ClusterSettings(
             clusters=run.integer("CLUSTERS"),
             runs=run.integer("RUNS"),
             seed=run.integer("SEED"),
             centre=run.text("CENTRES"),
+            share_scale=run.text("SHARES"),
+            type_field=run.text("TYPE_FIELD"),
             truth_field=run.text("TRUTH_FIELD"),
             fit_curve=run.flag("FIT_CURVE"),
         )
-        typology = classify_blocks(usable, dissimilarities, settings, run.progress.part(0.15, 0.8))
+        path = run.path("DISSIMILARITY")
+        if settings.type_field and (path or run.text("PRESET") != "none"):
+            raise LandsightError("TYPE_FIELD fits its own table. Leave DISSIMILARITY and PRESET unset, or TYPE_FIELD.")
+        table = read_dissimilarities(path) if path else None
+        label_fields = [name for name in (settings.type_field, settings.truth_field) if name]
+        reading = replace(block_parameters.read_settings(run), label_fields=label_fields)
+        blocks = read_shares(layer, reading, run.progress.part(0, 0.15))
+        if table is None and not settings.type_field:
+            table = preset(run.text("PRESET"), blocks.fields)
+        result = cluster_blocks(blocks, table, settings, run.progress.part(0.15, 0.8))
 
+        clusters = result.typed.numbers()
+        distances = result.typed.blocks.for_every_feature(result.distances, missing=np.nan)
         fields = tables.fields(cluster=int, distance=float)
-        columns = [tables.null_unless(typology.clusters > 0, typology.clusters), typology.distances]
-        others = tr("No cluster") if any(typology.left_out) else ""
-        style = styles.categorised("cluster", styles.of_legend(typology.legend), others)
-        run.destinations.write("OUTPUT", tables.annotated_table(blocks, fields, columns, style))
-        if report:
-            write_blocks_report(typology, settings, blocks.name, report)
-        if table_output := run.destinations.optional_draft("TABLE"):
-            dissimilarities.write(table_output)
+        columns = [tables.null_unless(clusters > 0, clusters), distances]
+        others = tr("No cluster") if any(blocks.left_out) else ""
+        style = styles.categorised("cluster", styles.of_legend(result.typed.legend), others)
+        run.destinations.write("OUTPUT", tables.annotated_table(layer, fields, columns, style))
+        if report := run.destinations.optional_draft("REPORT"):
+            write_blocks_report(result, settings, layer.name, report)
+        block_parameters.write_reusable_outputs(run, result.typology)
 
-        if typology.best is None:
-            return {"F_MEASURE": None, "KAPPA": None}
-        return {"F_MEASURE": typology.best.matched_f, "KAPPA": typology.best.matched_kappa}
+        best = result.best
+        return {
+            "F_MEASURE": best.matched_f if best else None,
+            "KAPPA": best.matched_kappa if best else None,
+            "PAIR_KAPPA": best.pair_kappa if best else None,
+            "STABILITY": result.stability,
+            "SUGGESTED_CLUSTERS": suggested_clusters(result.trials),
+        }

@@ -69,12 +69,18 @@ def test_blocks_that_are_all_barely_covered_are_refused():
 
 
 def test_all_the_codes_decide_whether_a_cover_is_egis():
-    # One pixel, which a sample misses, shows that these are not EGIS codes.
-    codes = np.full((2048, 2048), 111, np.uint16)
-    codes[:, 1024:] = 311
-    codes[:9, :9] = 211
-    codes[700, 1500] = 5
+    # Only a few pixels of 310, which a sample misses, show that this is EGIS, where 100 also stands for 110.
+    codes = np.full((2048, 2048), 110, np.uint16)
+    codes[:, 1024:] = 210
+    codes[-1, :3] = 310
     blocks = vector("blocks.gpkg", [cells(0, 0, 2048, 2048)])
-    table = text_file("map.csv", "code,class\n111,1\n310,2\n*,3")
+    table = text_file("map.csv", "code,class\n100,1\n*,2")
     run("blockhistograms", BLOCKS=blocks, COVER=raster("cover.tif", codes), CLASS_MAP=table, OUTPUT="shares.gpkg")
-    assert records("shares.gpkg")[0]["share_2"] == 0
+    assert records("shares.gpkg")[0]["share_1"] == 0.5
+
+
+def test_histograms_from_another_tool_name_their_coverage():
+    areas = {"share_1": [9.0, 8.0, 1.0, 2.0, 0.1, 0.1], "share_2": [1.0, 2.0, 9.0, 7.0, 0.1, 0.0]}
+    blocks = vector("blocks.gpkg", BLOCKS, percent=[100.0, 100.0, 100.0, 90.0, 2.0, 1.0], **areas)
+    run("hsbdkmeans", INPUT=blocks, COVERAGE_FIELD="percent", CLUSTERS=2, OUTPUT="types.gpkg")
+    assert_two_pairs_and_two_nulls("types.gpkg")

@@ -1,6 +1,9 @@
 """Urban block types, after Kurtz et al. 2012.
 
-`histograms` measures the share of each land-cover class in each block. `typology` then sorts the blocks into types:
-`dissimilarity` says how unlike the classes are, `hsbd` turns that into a distance between blocks, and `kmeans`
-clusters under that distance.
+- `cutting` makes blocks from streets.
+- `histograms` measures the land cover in each block, and `form` measures its buildings.
+- `shares` reads those measures back, and `space` turns them into one point for each block. For that, `dissimilarity`
+  says how unlike the classes are, `table_fitting` learns it from labelled blocks, and `hsbd` makes it a distance.
+- `clustering` finds types by K-means, and `learning` learns them from labelled blocks. Both give a `typology`, which
+  can be saved and applied to other blocks.
 """

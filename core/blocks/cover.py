@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons
 from ..labels.classmap import LOWEST_CLASS, ClassMap
@@ -17,7 +18,7 @@ from ..progress import Progress
 
 
 class Amounts:
-    """Running totals of each class in each block, in pixels or in square map units."""
+    """Running totals of each class in each block, in any one unit of area."""
 
     def __init__(self, block_count: int) -> None:
         self.block_count = block_count
@@ -41,8 +42,16 @@ class MeasuredCover:
     amounts: Amounts
     covered: np.ndarray  # the square metres of each block that have a class; NaN without a CRS
     coverage: np.ndarray  # the share of each block that has a class
+    pixels: np.ndarray | None  # how many of each block have a class; None for a polygon cover
     class_map: ClassMap
     codes: Codes  # those that were met
+
+
+def require_polygons(*layers: Features) -> None:
+    """Refuses a layer of points or lines, or a table."""
+    for layer in layers:
+        if layer.kind != "polygon":
+            raise LandsightError(f"{layer.name} holds {layer.kind} features, but polygons are needed.")
 
 
 def block_polygons(blocks: Features, crs: str, progress: Progress) -> Iterator[np.ndarray]:

@@ -35,6 +35,21 @@ class ShareField:
         """What a reader is shown for the field."""
         return self.alias or self.name.removeprefix(SHARE_PREFIX)
 
+    @property
+    def class_name(self) -> str:
+        """The name of the field's class. It is empty where the alias is missing or only a number, as in 'Class 7'."""
+        return "" if re.fullmatch(r"Class -?\d+", self.alias) else self.alias
+
+    @property
+    def heading(self) -> str:
+        """A heading that stands for the field in a table, and is easy to read.
+
+        >>> ShareField("share_311", alias="Broadleaf").heading, ShareField("roof").heading
+        ('311 Broadleaf', 'roof')
+        """
+        code = self.name.removeprefix(SHARE_PREFIX)
+        return f"{code} {self.class_name}" if code.isdecimal() and self.class_name[:1].isalpha() else self.name
+
     def possible_keys(self) -> list[Code]:
         """What a table's heading may call the field, the surest first.
 
@@ -55,6 +70,7 @@ class Dissimilarities:
     source: str  # for the log and the report
     headings: list[str]  # one for each class
     matrix: np.ndarray  # (classes, classes), symmetric
+    for_roots: bool = False  # whether it was fitted to the square roots of the shares
 
     def name_of(self, row: int) -> str:
         """The name of a class. It is empty where the heading is only a code or a field's name."""
@@ -96,13 +112,13 @@ class Dissimilarities:
 
     def write(self, path: Path) -> None:
         """Writes a CSV file that `read_dissimilarities` reads back."""
-        write_matrix(path, self.headings, self.matrix)
+        write_matrix(path, self.headings, self.matrix, self.for_roots)
 
 
 def read_dissimilarities(path: str | Path) -> Dissimilarities:
     """Reads a user's table: square or one triangle, with the classes in any order. A pair that is not given is 1."""
-    headings, matrix = read_matrix(path)
-    return Dissimilarities(source=Path(path).name, headings=headings, matrix=matrix)
+    headings, matrix, for_roots = read_matrix(path)
+    return Dissimilarities(source=Path(path).name, headings=headings, matrix=matrix, for_roots=for_roots)
 
 
 def preset(name: str, fields: Sequence[ShareField]) -> Dissimilarities:

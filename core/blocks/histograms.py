@@ -15,7 +15,7 @@ from ..labels.matching import Codes
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
-from .cover import Amounts
+from .cover import Amounts, require_polygons
 from .polygon_cover import measure_polygon_cover
 from .raster_cover import measure_raster_cover
 
@@ -54,18 +54,14 @@ def block_histograms(
         classes.update(table.legend)
     legend = complete(classes, measured.class_map.legend, measured.codes.legend)
 
-    shares, totals = _as_shares(measured.amounts, legend)
-    without_cover = int((totals == 0).sum())
-    if without_cover:
-        progress.warn(f"Blocks with no cover, kept with NULL shares: {without_cover}.")
     code_of_class = {} if table else {value: code for code, value in measured.class_map.classes.items()}
     return Histograms(
         legend=legend,
-        suffixes=[_field_suffix(code_of_class.get(value, value)) for value in legend],
-        shares=shares,
+        suffixes=[field_suffix(code_of_class.get(value, value)) for value in legend],
+        shares=_as_shares(measured.amounts, legend),
         covered=measured.covered,
         coverage=measured.coverage,
-        pixels=totals.astype(np.int64) if isinstance(cover, Raster) else None,
+        pixels=measured.pixels,
     )
 
 
@@ -79,9 +75,7 @@ def _require_usable(blocks: Features, cover: Raster | Features) -> None:
     """Refuses layers that cannot be laid over each other, and features that are not polygons."""
     cover_crs, _ = _crs_and_bounds(cover)
     require_comparable(blocks.crs, blocks.name, cover_crs, cover.name)
-    for layer in (blocks, cover):
-        if isinstance(layer, Features) and layer.kind != "polygon":
-            raise LandsightError(f"{layer.name} holds {layer.kind} features, but polygons are needed.")
+    require_polygons(*(layer for layer in (blocks, cover) if isinstance(layer, Features)))
 
 
 def _no_overlap(blocks: Features, cover: Raster | Features, codes: Codes) -> LandsightError:
@@ -96,15 +90,16 @@ def _no_overlap(blocks: Features, cover: Raster | Features, codes: Codes) -> Lan
     )
 
 
-def _as_shares(amounts: Amounts, legend: Legend) -> tuple[np.ndarray, np.ndarray]:
-    """The (blocks, classes) shares, and each block's total amount. It empties `amounts`, to save memory."""
+def _as_shares(amounts: Amounts, legend: Legend) -> np.ndarray:
+    """The (blocks, classes) shares. It empties `amounts`, to save memory."""
     absent = np.zeros(amounts.block_count)
     shares = np.column_stack([amounts.by_class.pop(value, absent) for value in legend]).astype(float, copy=False)
     totals = shares.sum(axis=1)
     with np.errstate(invalid="ignore"):
         shares /= totals[:, None]
-    return shares, totals
+    return shares
 
 
-def _field_suffix(code: Code) -> str:
+def field_suffix(code: Code) -> str:
+    """What follows share_ in the name of a code's field."""
     return "_".join(str(code).split())

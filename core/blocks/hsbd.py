@@ -79,6 +79,11 @@ class Dendrogram:
         >>> float(np.abs(slate - tile).sum()), float(np.abs(slate - grass).sum())
         (0.4, 2.0)
         """
+        members, weights = self.groups(classes)
+        return members * weights
+
+    def groups(self, classes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Which of `classes` each group holds, as (classes, groups) zeros and ones, and how long each group lasts."""
         # The key says which of `classes` a node holds, so nodes that hold the same ones share a column.
         weights: dict[tuple[bool, ...], float] = {}
         for parent in self.nodes:
@@ -88,5 +93,5 @@ class Dendrogram:
                 if any(members) and parent.height > child.height:
                     weights[members] = weights.get(members, 0.0) + parent.height - child.height
         if not weights:
-            return np.zeros((len(classes), 1))
-        return np.column_stack([np.multiply(members, weight) for members, weight in weights.items()])
+            return np.zeros((len(classes), 1)), np.zeros(1)
+        return np.array(list(weights), float).T, np.array(list(weights.values()))

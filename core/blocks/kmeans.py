@@ -37,9 +37,10 @@ class Clustering:
         return own_distances(points, self.labels, self.centres)
 
 
-def canonical_order(histograms: np.ndarray) -> np.ndarray:
+def canonical_order(*histograms: np.ndarray) -> np.ndarray:
     """An order of the rows that depends on their values alone, so that shuffled features give the same clusters."""
-    return np.argsort(_fingerprints(histograms), kind="stable")
+    # The first histogram decides, and the others break its ties.
+    return np.lexsort([_fingerprints(rows) for rows in reversed(histograms)])
 
 
 def count_distinct(points: np.ndarray) -> int:

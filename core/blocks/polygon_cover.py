@@ -7,7 +7,7 @@ import shapely
 
 from ..arithmetic import cross_table, ratio
 from ..geo.features import Features
-from ..geo.geometry import Repairs, clean_polygons, in_threads, without_overlaps
+from ..geo.geometry import Repairs, clean_polygons
 from ..geo.ground import square_metres_per_unit, transform_bounds
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
@@ -16,6 +16,7 @@ from ..labels.window_labels import too_many_values
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 from .cover import Amounts, MeasuredCover, block_polygons
+from .overlay import Overlaps, disjoint_pieces, overlaps
 
 
 def measure_polygon_cover(
@@ -31,48 +32,53 @@ def measure_polygon_cover(
     feature_classes = np.array([class_map.class_of(code) for code in feature_codes], np.int64)
     has_class = feature_classes >= LOWEST_CLASS
 
-    repairs = Repairs()
-    patches, cut = without_overlaps(clean_polygons(batch.geometries[has_class], repairs), progress.part(0.1, 0.4))
-    for note in field_notes(cover, [field], feature_codes.count(None)) + repairs.notes():
+    for note in field_notes(cover, [field], feature_codes.count(None)):
         progress.info(note)
-    if cut:
-        progress.warn(f"Cover polygons overlap. The smaller one keeps the ground, and {cut} larger ones were cut.")
-
     classes, class_indices = np.unique(feature_classes[has_class], return_inverse=True)
     if len(classes) > MAX_CLASSES:
         raise too_many_values(f"The field {field} of {cover.name}", MAX_CLASSES)
-    areas, block_areas, middles = _overlay(
-        blocks, cover.crs, patches, class_indices, len(classes), progress.part(0.4, 1)
-    )
+    patches, owners = patches_of(batch.geometries[has_class], cover.name, progress.part(0.1, 0.4))
 
-    covered = areas.sum(axis=1)
-    coverage = np.nan_to_num(ratio(covered, block_areas)).clip(max=1)
-    has_cover = covered > 0
-    covered[has_cover] *= square_metres_per_unit(middles[has_cover], cover.crs)
+    tree, class_of_patch = shapely.STRtree(patches), class_indices[owners]
+    parts = [np.empty((0, len(classes)))]
+    coverage = [np.empty(0)]
+    for polygons in block_polygons(blocks, cover.crs, progress.part(0.4, 1)):
+        pieces = overlaps(polygons, tree, progress.quiet())
+        areas, true_areas = class_areas(pieces, class_of_patch, (len(polygons), len(classes)), cover.crs)
+        parts.append(true_areas if cover.crs else areas)
+        coverage.append(np.nan_to_num(ratio(areas.sum(axis=1), shapely.area(polygons))).clip(max=1))
+    areas = np.concatenate(parts)
     amounts = Amounts(len(areas))
     amounts.add(np.arange(len(areas)), classes.tolist(), areas)
-    return MeasuredCover(amounts=amounts, covered=covered, coverage=coverage, class_map=class_map, codes=codes)
+    return MeasuredCover(
+        amounts=amounts,
+        covered=areas.sum(axis=1) if cover.crs else np.full(len(areas), np.nan),
+        coverage=np.concatenate(coverage),
+        pixels=None,
+        class_map=class_map,
+        codes=codes,
+    )
 
 
-def _overlay(
-    blocks: Features, crs: str, patches: np.ndarray, class_indices: np.ndarray, class_count: int, progress: Progress
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Intersects the blocks with the cover's patches, each of which has a class index.
-
-    It gives the (blocks, classes) areas in square map units, each block's whole area, and the middle of its box.
-    """
-    tree = shapely.STRtree(patches)
-    areas = [np.empty((0, class_count))]
-    block_areas = [np.empty(0)]
-    middles = [np.empty((0, 2))]
-    for polygons in block_polygons(blocks, crs, progress):
-        block_of_pair, patch_of_pair = tree.query(polygons, predicate="intersects")
-        shared = in_threads(_shared_area, polygons[block_of_pair], patches[patch_of_pair], progress=progress.quiet())
-        areas.append(cross_table(block_of_pair, class_indices[patch_of_pair], (len(polygons), class_count), shared))
-        block_areas.append(shapely.area(polygons))
-        middles.append(shapely.bounds(polygons).reshape(-1, 2, 2).mean(axis=1))
-    return np.concatenate(areas), np.concatenate(block_areas), np.concatenate(middles)
+def patches_of(geometries: np.ndarray, layer_name: str, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
+    """A layer's polygons as small valid patches that do not overlap, and the index of the polygon that each is from."""
+    repairs = Repairs()
+    patches, owners, cut = disjoint_pieces(clean_polygons(geometries, repairs), progress)
+    for note in repairs.notes():
+        progress.info(f"{layer_name}: {note}")
+    if cut:
+        progress.info(f"Cover polygons overlap in {layer_name}. The smaller one keeps the ground, and {cut} were cut.")
+    return patches, owners
 
 
-def _shared_area(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.asarray(shapely.area(shapely.intersection(first, second)))
+def class_areas(
+    pieces: Overlaps, class_of_patch: np.ndarray, shape: tuple[int, int], crs: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Adds pieces up into two (blocks, classes) tables: of square map units, and of true square metres."""
+    classes = class_of_patch[pieces.patches]
+    areas = shapely.area(pieces.shapes)
+    true_areas = areas * square_metres_per_unit(shapely.get_coordinates(shapely.centroid(pieces.shapes)), crs)
+    return (
+        cross_table(pieces.blocks, classes, shape, areas).astype(float),
+        cross_table(pieces.blocks, classes, shape, true_areas).astype(float),
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ import shapely
 from ..arithmetic import cross_table, ranges, ratio
 from ..geo.features import Features
 from ..geo.grid import Grid, Window
-from ..geo.ground import pixel_areas
+from ..geo.ground import PixelAreas, pixel_areas
 from ..geo.scanline import Outlines
-from ..labels.classmap import ClassMap, Code
+from ..labels.classmap import LOWEST_CLASS, ClassMap, Code
 from ..labels.matching import as_given
 from ..labels.raster_reference import align_raster
 from ..labels.window_labels import WindowLabels, recode
@@ -39,7 +40,8 @@ class _PlacedBlocks:
 class _WindowCounts(NamedTuple):
     blocks: np.ndarray  # the indices of the blocks that reach the window
     classes: list[int]  # or reasons for having none
-    table: np.ndarray  # (blocks, classes): pixels
+    pixels: np.ndarray  # (blocks, classes)
+    amounts: np.ndarray  # the same, but in square metres where the pixels differ in area
     codes: set[Code]  # those met in the window
 
 
@@ -53,28 +55,33 @@ def measure_raster_cover(blocks: Features, cover: Raster, table: ClassMap | None
     block_count = len(placed.areas)
     amounts = Amounts(block_count)
     pixels_held = np.zeros(block_count, np.int64)  # with or without a class
+    pixels_with_class = np.zeros(block_count, np.int64)
     codes_met: set[Code] = set()
+    areas = pixel_areas(cover.grid)
+    count_window = partial(_count_window, varying_areas=areas if areas and areas.constant is None else None)
 
     def count_pixels(outlines: Outlines, progress: Progress) -> None:
         windows = [window for window in cover.windows() if window.meets(outlines.boxes).any()]
         tasks = zip(windows, aligned.labels_in(windows, class_map), outlines.by_window(windows), strict=True)
-        for _, counts in run_tasks(_count_window, tasks, progress, count=len(windows)):
-            amounts.add(counts.blocks, counts.classes, counts.table)
-            pixels_held[counts.blocks] += counts.table.sum(axis=1)
+        for _, counts in run_tasks(count_window, tasks, progress, count=len(windows)):
+            amounts.add(counts.blocks, counts.classes, counts.amounts)
+            pixels_held[counts.blocks] += counts.pixels.sum(axis=1)
+            pixels_with_class[counts.blocks] += counts.pixels @ (np.array(counts.classes) >= LOWEST_CLASS)
             codes_met.update(counts.codes)
 
     count_pixels(placed.outlines, progress.part(0.3, 0.95))
     tiny = np.flatnonzero((pixels_held == 0) & (placed.areas > 0) & np.isfinite(placed.locations).all(axis=1))
     count_pixels(_pixels_under(tiny, placed, cover.grid), progress.part(0.95, 1))
 
-    covered_pixels = sum(amounts.by_class.values(), np.zeros(block_count))
-    coverage = np.nan_to_num(ratio(covered_pixels, pixels_held) * placed.on_raster)
+    square_metres_per_amount = (areas.constant or 1.0) if areas else np.nan
+    covered = sum(amounts.by_class.values(), np.zeros(block_count)) * square_metres_per_amount
     # A tiny block was given a whole pixel, but covers no more than its own area.
-    covered_pixels[tiny] *= np.minimum(placed.areas[tiny], 1)
+    covered[tiny] *= np.minimum(placed.areas[tiny], 1)
     return MeasuredCover(
         amounts=amounts,
-        covered=covered_pixels * _square_metres_per_pixel(placed.locations, cover.grid),
-        coverage=coverage,
+        covered=covered,
+        coverage=np.nan_to_num(ratio(pixels_with_class, pixels_held) * placed.on_raster),
+        pixels=pixels_with_class,
         class_map=as_given(aligned.with_values(codes_met | codes_known.values), table),
         codes=aligned.with_values(codes_met),
     )
@@ -139,16 +146,7 @@ def _pixels_under(chosen: np.ndarray, placed: _PlacedBlocks, grid: Grid) -> Outl
     return Outlines.of(squares, already_in_pixels)
 
 
-def _square_metres_per_pixel(locations: np.ndarray, grid: Grid) -> np.ndarray | float:
-    """The true area of a pixel at each location, or NaN without a CRS."""
-    areas = pixel_areas(grid)
-    if not areas:
-        return np.nan
-    columns, rows = np.nan_to_num(locations).T
-    return areas.at(columns, rows)
-
-
-def _count_window(task: tuple[Window, WindowLabels, Outlines]) -> _WindowCounts:
+def _count_window(task: tuple[Window, WindowLabels, Outlines], varying_areas: PixelAreas | None) -> _WindowCounts:
     """Reads one window of the cover, and counts its pixels by block and class."""
     window, labels, outlines = task
     # The blocks are renumbered from 0, so that the table has rows only for those in this window.
@@ -158,11 +156,17 @@ def _count_window(task: tuple[Window, WindowLabels, Outlines]) -> _WindowCounts:
     cover = recode(labels, labels.cells())
     class_indices = cover.index.ravel()
     table = np.zeros((len(blocks), len(cover.table)), np.int64)
+    amounts = np.zeros(table.shape) if varying_areas else table
     for portion in _portions(lengths):
-        class_of_pixel = class_indices.take(ranges(spans.starts[portion], lengths[portion]))
+        cells = ranges(spans.starts[portion], lengths[portion])
+        class_of_pixel = class_indices.take(cells)
         block_of_pixel = np.repeat(spans.owners[portion], lengths[portion])
         table += cross_table(block_of_pixel, class_of_pixel, table.shape)
-    return _WindowCounts(blocks=blocks, classes=cover.table.tolist(), table=table, codes=cover.codes)
+        if varying_areas:
+            rows, columns = np.divmod(cells, window.width)
+            weights = varying_areas.at(window.left + columns + 0.5, window.top + rows + 0.5)
+            amounts += cross_table(block_of_pixel, class_of_pixel, table.shape, weights)
+    return _WindowCounts(blocks=blocks, classes=cover.table.tolist(), pixels=table, amounts=amounts, codes=cover.codes)
 
 
 def _portions(lengths: np.ndarray) -> list[slice]:

@@ -38,6 +38,13 @@ def pair_counts(table: np.ndarray) -> tuple[int, int, int, int]:
     return both, clusters_only, types_only, neither
 
 
+def pair_kappa(table: np.ndarray) -> float:
+    """The adjusted Rand index of two groupings, from the table that counts the blocks by both."""
+    # The letters are those of the usual two-by-two table: a and d are the pairs on which the two agree.
+    a, b, c, d = pair_counts(table)
+    return float(ratio(float(2 * (a * d - b * c)), float((a + b) * (b + d) + (a + c) * (c + d))))
+
+
 def _pairs_within(group_sizes: np.ndarray) -> int:
     return sum(size * (size - 1) // 2 for size in np.ravel(group_sizes).tolist())
 
@@ -56,12 +63,11 @@ def score_clusters(clusters: np.ndarray, types: np.ndarray) -> ClusterScores:
     np.add.at(confusion, majority_types, table)
     matched = score(confusion)
 
-    # The letters are those of the usual two-by-two table: a and d are the pairs on which the two agree.
-    a, b, c, d = pair_counts(table)
+    a, b, c, _ = pair_counts(table)
     return ClusterScores(
         matched_f=mean_of_known(matched.f1),
         weighted_f=float(np.average(matched.f1, weights=table.sum(axis=0))),
         matched_kappa=matched.kappa,
         pair_f=float(ratio(2.0 * a, 2.0 * a + b + c)),
-        pair_kappa=float(ratio(float(2 * (a * d - b * c)), float((a + b) * (b + d) + (a + c) * (c + d)))),
+        pair_kappa=pair_kappa(table),
     )

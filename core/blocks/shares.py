@@ -1,33 +1,33 @@
-"""Reads what the classifiers need from a layer of blocks: their class shares, their known types and where they lie."""
+"""Reads what the classifiers need from a layer of blocks: their histograms, their known types and where they lie."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import shapely
 
 from ..arithmetic import ratio
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..geo.ground import square_metres_per_unit
-from ..labels.classmap import Code, in_order
-from ..labels.codes import as_codes
 from ..labels.tables import parse_number
-from ..labels.window_labels import too_many_values
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 from .dissimilarity import ShareField
+from .form_fields import BUILT_FIELD, FORM_HISTOGRAMS, HEIGHT, FormHistogram
 from .kmeans import canonical_order
+from .labelled import Labels
 from .options import DEFAULT_MIN_COVERAGE
+from .outlines import Sketches, measure_outlines
 from .own_fields import COVERAGE_FIELD, COVERED_AREA_FIELD, columns_of_one_whole, is_share, marked_shares
-from .thumbnail import Thumbnail
 
-NO_TYPE = -1
 # A block that is covered to exactly the minimum must not fall below it by rounding.
 _COVERAGE_ROUNDING = 1e-6
+# A field of coverage with a larger value than this holds percentages.
+_MOST_AS_A_FRACTION = 1.5
+# The columns of `measure_outlines`.
+MIDDLE, SQUARE_METRES, COMPACTNESS = slice(0, 2), 2, 3
 
 
 class LeftOut(NamedTuple):
@@ -45,86 +45,206 @@ class ReadSettings:
     share_fields: Sequence[str] = ()  # of shares or areas; without any, the layer's own histogram is found
     aliases: Mapping[str, str] = field(default_factory=dict)  # by the field's name
     min_coverage: float = DEFAULT_MIN_COVERAGE
-    truth_field: str = ""  # holds known types to score against
-    with_thumbnail: bool = False
+    coverage_field: str = ""  # of fractions or percentages; without one, that of 'Block histograms' is used
+    form: Sequence[FormHistogram] = FORM_HISTOGRAMS  # those of them that the layer has are read
+    label_fields: Sequence[str] = ()  # that hold types
+    with_outlines: bool = False
+    with_sketches: bool = False  # for a report
 
 
 @dataclass(frozen=True)
 class BlockShares:
-    """The blocks that can get a type, in an order that does not depend on the order of the features."""
+    """The blocks that can get a type. Each array has a row for each of them."""
 
     fields: list[ShareField]
-    shares: np.ndarray  # (usable blocks, fields); each row adds up to 1
-    positions: np.ndarray  # of each usable block among the layer's features
-    types: np.ndarray | None  # each usable block's known type as an index, or NO_TYPE; None without a truth field
+    shares: np.ndarray  # a column for each field; each row adds up to 1
+    form: dict[FormHistogram, np.ndarray]  # a row adds up to 1; it is 0 without buildings, and NaN without heights
+    outlines: np.ndarray | None  # as `measure_outlines` gives them
+    labels: dict[str, Labels]  # by the names in `label_fields`
+    positions: np.ndarray  # among the layer's features
     feature_count: int
     left_out: LeftOut
-    thumbnail: Thumbnail | None
+    sketches: Sketches | None
+    surroundings: np.ndarray | None = None  # the mean shares of the nearest blocks; add them after arranging
+
+    def arranged(self, columns: Sequence[int]) -> BlockShares:
+        """The fields in the order of `columns`, and the blocks in an order that depends on their values alone."""
+        shares = self.shares[:, columns]
+        order = canonical_order(shares, *self.form.values())
+        return replace(self, fields=[self.fields[column] for column in columns], shares=shares).taken(order)
+
+    def by_field_name(self) -> BlockShares:
+        """The blocks arranged with their fields in alphabetical order, so that the order of FIELDS changes nothing."""
+        names = [each.name.lower() for each in self.fields]
+        return self.arranged(sorted(range(len(names)), key=names.__getitem__))
+
+    def taken(self, chosen: np.ndarray) -> BlockShares:
+        """The blocks with these indices."""
+        return replace(
+            self,
+            shares=self.shares[chosen],
+            form={histogram: bins[chosen] for histogram, bins in self.form.items()},
+            outlines=None if self.outlines is None else self.outlines[chosen],
+            surroundings=None if self.surroundings is None else self.surroundings[chosen],
+            labels={name: labels.taken(chosen) for name, labels in self.labels.items()},
+            positions=self.positions[chosen],
+        )
+
+    def for_every_feature(self, values: np.ndarray, missing: float) -> np.ndarray:
+        """Puts a value for each of these blocks into the layer's order, with `missing` for the features left out."""
+        column = np.full(self.feature_count, missing, values.dtype)
+        column[self.positions] = values
+        return column
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """The values of all the features, as they were read."""
+
+    numbers: dict[str, np.ndarray]  # by the field's name
+    faults: dict[str, str]  # the error for each field that holds something other than shares
+    labels: dict[str, Labels]
+    outlines: np.ndarray | None
+
+    def stacked(self, names: Sequence[str]) -> np.ndarray:
+        """The (features, names) values."""
+        return np.column_stack([self.numbers[name] for name in names])
+
+    def require_shares(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name in self.faults:
+                raise LandsightError(self.faults[name])
 
 
 def read_shares(blocks: Features, settings: ReadSettings, progress: Progress) -> BlockShares:
     """Reads the blocks in one pass, and warns of those that cannot get a type."""
+    form_fields = {histogram: names for histogram in settings.form if (names := _fields_of(histogram, blocks))}
     marked = marked_shares(blocks.field_names)
-    names = list(settings.share_fields) or marked or list(filter(is_share, blocks.field_names))
-    _require_histogram(blocks, names)
-    coverage_field = _coverage_field(blocks, names, marked)
+    candidates = _candidate_fields(blocks, settings, marked)
+    coverage_field = _coverage_field(blocks, candidates, marked)
+    if settings.coverage_field:
+        coverage_field = blocks.require_field(settings.coverage_field)
     needs_areas = coverage_field.lower() == COVERED_AREA_FIELD
-    number_fields = names + [coverage_field] if coverage_field else names
-    wanted = number_fields + [blocks.require_field(settings.truth_field)] if settings.truth_field else number_fields
-    thumbnail = Thumbnail(blocks.bounds, blocks.crs) if settings.with_thumbnail and blocks.bounds else None
+    bin_names = [name for names in form_fields.values() for name in names]
+    sketches = Sketches(blocks) if settings.with_sketches else None
+    number_fields = [name for name in (*candidates, *bin_names, coverage_field) if name]
+    columns = _read(blocks, number_fields, settings, settings.with_outlines or needs_areas, sketches, progress)
 
-    parts = [np.empty((0, len(number_fields)))]
-    areas = [np.empty(0)]
-    faults: dict[str, str] = {}
-    type_values: list[Any] = []
-    for batch in blocks.batches(wanted, progress=progress, geometry=needs_areas or thumbnail is not None):
-        parts.append(np.column_stack([_numbers(n, batch.columns[i], faults) for i, n in enumerate(number_fields)]))
-        if settings.truth_field:
-            type_values += batch.columns[-1]
-        if needs_areas:
-            areas.append(_square_metres(batch.geometries, blocks.crs))
-        if thumbnail:
-            thumbnail.add(batch.geometries)
-    numbers = np.concatenate(parts)
-    del parts  # A million blocks take much memory.
-
-    amounts = numbers[:, : len(names)]
-    if not settings.share_fields and not marked:
-        own = columns_of_one_whole(amounts)
-        names, amounts = names[own], amounts[:, own]
-    for name in names:
-        if name in faults:
-            raise LandsightError(faults[name])
-    progress.info(f"The histogram is made of the fields {', '.join(names)}.")
-    coverage = numbers[:, -1] if coverage_field else np.ones(len(numbers))
-    if needs_areas:
-        coverage = ratio(coverage, np.concatenate(areas))
+    columns.require_shares([*bin_names, coverage_field])
+    form = {histogram: _normalised(columns.stacked(names)) for histogram, names in form_fields.items()}
+    fields, amounts = _cover(columns, candidates, settings, is_certain=bool(settings.share_fields or marked))
+    coverage = columns.numbers[coverage_field] if coverage_field else np.ones(len(amounts))
+    if needs_areas and columns.outlines is not None:
+        coverage = ratio(coverage, columns.outlines[:, SQUARE_METRES])
+    elif (coverage > _MOST_AS_A_FRACTION).any():
+        coverage = coverage / 100
+    columns.numbers.clear()  # A million blocks take much memory.
+    progress.info(f"The histogram is made of the fields {', '.join(each.name for each in fields)}.")
+    if form:
+        progress.info(f"Building form: {', '.join(histogram.title for histogram in form)}.")
 
     totals = amounts.sum(axis=1)
+    for histogram, bins in form.items():
+        if histogram != HEIGHT:  # which is often known for only some of a town
+            totals[np.isnan(bins[:, 0])] = np.nan
     is_barely_covered = (totals > 0) & (coverage < settings.min_coverage - _COVERAGE_ROUNDING)
     usable = np.flatnonzero((totals > 0) & ~is_barely_covered)
     left_out = LeftOut(int(np.isnan(totals).sum()), int((totals == 0).sum()), int(is_barely_covered.sum()))
     _warn_of_left_out(left_out, len(usable), settings, progress)
-    shares = amounts[usable] / totals[usable, None]
-    order = canonical_order(shares)
-    positions = usable[order]
-    return BlockShares(
-        fields=[ShareField(name, settings.aliases.get(name, "")) for name in names],
-        shares=shares[order],
-        positions=positions,
-        types=_type_indices(type_values, settings.truth_field)[positions] if settings.truth_field else None,
+    everything = BlockShares(
+        fields=fields,
+        shares=_normalised(amounts),
+        form=form,
+        outlines=columns.outlines,
+        labels=columns.labels,
+        positions=np.arange(len(totals)),
         feature_count=len(totals),
         left_out=left_out,
-        thumbnail=thumbnail,
+        sketches=sketches,
     )
+    kept = everything.taken(usable)
+    for name, labels in kept.labels.items():
+        if lost := [each for each in everything.labels[name].names if each not in labels.names]:
+            progress.warn(f"These types of {name} occur only in blocks that were left out: {', '.join(lost)}.")
+    return kept
 
 
-def _require_histogram(blocks: Features, names: list[str]) -> None:
+def _fields_of(histogram: FormHistogram, blocks: Features) -> list[str]:
+    """The layer's fields for the bins of a histogram, or none unless it has them all."""
+    found = [name for name in map(blocks.find_field, histogram.field_names) if name]
+    return found if len(found) == len(histogram.field_names) else []
+
+
+def _candidate_fields(blocks: Features, settings: ReadSettings, marked: list[str]) -> list[str]:
+    """The fields that may hold the cover. Blocks that have only building form give their built share."""
+    form_names = {name for histogram in FORM_HISTOGRAMS for name in _fields_of(histogram, blocks)}
+    chosen = [name for name in settings.share_fields if name not in form_names]
+    names = chosen or marked or list(filter(is_share, blocks.field_names))
+    built = blocks.find_field(BUILT_FIELD)
+    if built and (names == [built] or (len(names) < 2 and not chosen)):
+        return [built]
     if not 2 <= len(names) <= MAX_CLASSES:
         raise LandsightError(
             f"Block types need 2 to {MAX_CLASSES} fields of class shares or areas, and {blocks.name} has {len(names)}. "
             "Set FIELDS, or run 'Block histograms' first, which writes the share_ fields."
         )
+    return names
+
+
+def _read(
+    blocks: Features,
+    number_fields: list[str],
+    settings: ReadSettings,
+    with_outlines: bool,
+    sketches: Sketches | None,
+    progress: Progress,
+) -> _Columns:
+    label_fields = {name: blocks.require_field(name) for name in settings.label_fields}
+    id_field = sketches.id_field if sketches else ""
+    wanted = list(dict.fromkeys(name for name in (*number_fields, *label_fields.values(), id_field) if name))
+    parts = {name: [np.empty(0)] for name in number_fields}
+    faults: dict[str, str] = {}
+    label_values: dict[str, list[Any]] = {name: [] for name in label_fields}
+    outlines = [measure_outlines(np.empty(0, object), blocks)]
+    for batch in blocks.batches(wanted, progress=progress, geometry=with_outlines or sketches is not None):
+        values = dict(zip(wanted, batch.columns, strict=True))
+        for name in parts:
+            parts[name].append(_numbers(name, values[name], faults))
+        for name, spelling in label_fields.items():
+            label_values[name] += values[spelling]
+        if with_outlines:
+            outlines.append(measure_outlines(batch.geometries, blocks))
+        if sketches:
+            sketches.add(batch.geometries, values.get(id_field))
+    return _Columns(
+        numbers={name: np.concatenate(parts.pop(name)) for name in list(parts)},
+        faults=faults,
+        labels={name: Labels.of(name, values) for name, values in label_values.items()},
+        outlines=np.concatenate(outlines) if with_outlines else None,
+    )
+
+
+def _cover(
+    columns: _Columns, names: list[str], settings: ReadSettings, is_certain: bool
+) -> tuple[list[ShareField], np.ndarray]:
+    """The fields of the cover among the candidates `names`, and their (features, fields) shares or areas."""
+    amounts = columns.stacked(names)
+    if not is_certain:
+        own = columns_of_one_whole(amounts)
+        names, amounts = names[own], amounts[:, own]
+    columns.require_shares(names)
+    if len(names) == 1:
+        # In English, because a typology is matched by these names.
+        fields = [ShareField(BUILT_FIELD, "Buildings"), ShareField("open_frac", "Open ground")]
+        return fields, np.column_stack([amounts, (1 - amounts).clip(min=0)])
+    return [ShareField(name, settings.aliases.get(name, "")) for name in names], amounts
+
+
+def _normalised(amounts: np.ndarray) -> np.ndarray:
+    """Divides each row by its sum, in place. Zeros stay, and one NaN spreads over its row."""
+    totals = amounts.sum(axis=1, keepdims=True)
+    amounts /= np.where(totals == 0, 1, totals)
+    return amounts
 
 
 def _coverage_field(blocks: Features, names: list[str], marked: list[str]) -> str:
@@ -135,14 +255,6 @@ def _coverage_field(blocks: Features, names: list[str], marked: list[str]) -> st
     if not marked and any(map(is_share, names)) and blocks.kind == "polygon":
         return blocks.find_field(COVERED_AREA_FIELD) or ""
     return ""
-
-
-def _square_metres(geometries: np.ndarray, crs: str) -> np.ndarray:
-    areas = shapely.area(geometries)
-    has_area = areas > 0
-    middles = shapely.bounds(geometries[has_area]).reshape(-1, 2, 2).mean(axis=1)
-    areas[has_area] *= square_metres_per_unit(middles, crs)
-    return areas
 
 
 def _warn_of_left_out(left_out: LeftOut, usable_count: int, settings: ReadSettings, progress: Progress) -> None:
@@ -177,13 +289,3 @@ def _numbers(field_name: str, column: list[Any], faults: dict[str, str]) -> np.n
         faults.setdefault(field_name, f"The field '{field_name}' holds {fault}.")
         values[:] = np.inf
     return values
-
-
-def _type_indices(values: list[Any], truth_field: str) -> np.ndarray:
-    """Each value's index among the sorted types, or NO_TYPE for an empty one."""
-    codes = as_codes(values)
-    types = in_order(code for code in codes if code is not None)
-    if len(types) > MAX_CLASSES:
-        raise too_many_values(f"TRUTH_FIELD {truth_field}", MAX_CLASSES)
-    index_of: dict[Code | None, int] = {code: index for index, code in enumerate(types)}
-    return np.array([index_of.get(code, NO_TYPE) for code in codes], int)

@@ -15,21 +15,27 @@ from .headings import heading_key, heading_parts
 from .hsbd import TIE
 from .table_layout import NO_VALUE, TableLayout, find_layout
 
+# A fitted table has this in its top left cell, so that it is used as it was fitted.
+_ROOTS_CORNER = "root shares"
 
-def write_matrix(path: Path, headings: list[str], matrix: np.ndarray) -> None:
+
+def write_matrix(path: Path, headings: list[str], matrix: np.ndarray, for_roots: bool) -> None:
     """Writes a CSV file. It holds only the upper triangle, so that an edit cannot contradict its mirror image."""
     headings = [spreadsheet_text(heading) for heading in headings]
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["class", *headings])
+        writer.writerow([_ROOTS_CORNER if for_roots else "class", *headings])
         for row, (heading, values) in enumerate(zip(headings, matrix, strict=True)):
             before_diagonal = [""] * row
             after_diagonal = [f"{value:.12g}" for value in values[row + 1 :]]
             writer.writerow([heading, *before_diagonal, "-", *after_diagonal])
 
 
-def read_matrix(path: str | Path) -> tuple[list[str], np.ndarray]:
-    """The headings, and the symmetric (classes, classes) matrix. A pair that the file does not give is 1."""
+def read_matrix(path: str | Path) -> tuple[list[str], np.ndarray, bool]:
+    """The headings, the symmetric (classes, classes) matrix, and whether the table is meant for root shares.
+
+    A pair that the file does not give is 1.
+    """
     name = Path(path).name
     layout = find_layout(read_tables(path))
     if layout is None:
@@ -42,7 +48,7 @@ def read_matrix(path: str | Path) -> tuple[list[str], np.ndarray]:
         raise LandsightError(f"{name} has {len(classes)} classes; the limit is {MAX_CLASSES}.")
     matrix = _given_values(name, layout, list(classes))
     _require_same_classes(name, layout)
-    return list(classes.values()), np.nan_to_num(matrix, nan=1.0)
+    return list(classes.values()), np.nan_to_num(matrix, nan=1.0), heading_key(layout.corner) == _ROOTS_CORNER
 
 
 def _classes_in_order(layout: TableLayout) -> dict[Code, str]:

@@ -26,6 +26,7 @@ class TableLayout:
     """Where the parts of a table are."""
 
     headings: dict[int, str]  # by the column that holds the class's values
+    corner: str  # the text above the labels
     label_column: int
     body: list[Row]  # the rows of values, without remarks and footnotes
     recurring: int  # how many of the headings are also labels
@@ -72,7 +73,13 @@ def _layout_under(heading_row: Row, later_rows: list[Row]) -> TableLayout | None
         return None
     # A row with a label alone is a footnote, unless it is the empty end of a triangle.
     body = [row for row in body if _count_filled(row) > 1 or heading_key(row.cell(label_column)) in heading_keys]
-    return TableLayout(headings=headings, label_column=label_column, body=body, recurring=recurring)
+    return TableLayout(
+        headings=headings,
+        corner=heading_row.cell(label_column),
+        label_column=label_column,
+        body=body,
+        recurring=recurring,
+    )
 
 
 def _find_label_column(heading_row: Row, body: list[Row], width: int) -> int:

@@ -57,13 +57,18 @@ class Thumbnail:
         self._block_at.reshape(-1)[ranges(spans.starts, lengths)] = np.repeat(spans.owners, lengths)
 
 
+def x_scale_of(bounds: Bounds, crs: str) -> float:
+    """How long a unit of x is on the ground, in units of y. A degree of longitude shrinks towards the poles."""
+    _, bottom, _, top = bounds
+    if crs and spatial_reference(crs).IsGeographic():
+        return float(np.cos(np.radians((bottom + top) / 2)))
+    return 1.0
+
+
 def _grid_over(bounds: Bounds, crs: str) -> Grid:
     """A grid that covers the bounds and a margin, with pixels that are square on the ground."""
     left, bottom, right, top = bounds
-    x_scale = 1.0
-    if crs and spatial_reference(crs).IsGeographic():
-        # A degree of longitude shrinks towards the poles.
-        x_scale = float(np.cos(np.radians((bottom + top) / 2)))
+    x_scale = x_scale_of(bounds, crs)
     pixel_height = max((right - left) * x_scale, top - bottom, _LEAST_EXTENT) / _LONG_SIDE
     pixel_width = pixel_height / x_scale
     return Grid(

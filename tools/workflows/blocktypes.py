@@ -10,7 +10,7 @@ def build() -> Builder:
         "Blocks and land cover to block types",
         "Counts the land cover in each block, and sorts the blocks into types by HSBD K-means.",
     )
-    cover = flow.borrow("landsight:blockhistograms", "BLOCKS", "COVER", "FIELD", "CLASS_MAP")
+    cover = flow.borrow("landsight:blockhistograms", "BLOCKS", "COVER", "FIELD", "CLASS_MAP", "OVERLAYS")
     settings = flow.borrow("landsight:hsbdkmeans", "DISSIMILARITY", "PRESET", "CLUSTERS", "MIN_COVERAGE", "SEED")
     histograms = flow.step("histograms", "landsight:blockhistograms", **cover)
     keep = {

@@ -1,0 +1,187 @@
+"""Finds block types by HSBD K-means, and describes and scores the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import LandsightError
+from ..legend import Entry
+from ..options import MAX_CLUSTERS
+from ..progress import SILENT, Progress
+from .classifier import NearestCentre
+from .describing import Portraits, TypedBlocks, class_titles
+from .dissimilarity import Dissimilarities
+from .hsbd import Dendrogram
+from .kmeans import Clustering, cluster, count_distinct
+from .labelled import Labels
+from .scoring import ClusterScores, score_clusters
+from .shares import BlockShares
+from .space import BlockSpace
+from .stability import Trial, stability
+from .table_fitting import blocks_for_fitting, fitted_table, require_two_types
+from .typology import Typology
+
+# The parts of the progress bar. The main clustering gets what the others leave.
+_MANHATTAN_PART = 0.25
+_TRIALS_PART = 0.45
+
+# Other numbers of clusters are tried up to twice the chosen one, or up to this if that is more.
+_TRIALS_REACH_AT_LEAST = 12
+_MOST_TRIALS = 20
+_LEAST_RUNS_IN_A_TRIAL = 10  # fewer say little about stability
+
+
+@dataclass(frozen=True)
+class ClusterSettings:
+    """How to cluster, and what to work out besides."""
+
+    clusters: int = 10
+    runs: int = 10  # from different random starts; the best one is kept
+    seed: int = 0
+    centre: str = "mean"  # or "median"
+    share_scale: str = "auto"  # one of SHARE_SCALES
+    type_field: str = ""  # holds the labels that the table is fitted to
+    truth_field: str = ""  # holds known types to score against
+    fit_curve: bool = False  # whether to try other numbers of clusters too
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """The types that were found, and all that the report says about them."""
+
+    typology: Typology
+    typed: TypedBlocks
+    distances: np.ndarray  # from each of the typed blocks to its cluster's centre
+    stability: float
+    scores: dict[str, list[ClusterScores]]  # of each run, by the name of the distance; empty without known types
+    best: ClusterScores | None  # of the run that was kept
+    trials: list[Trial]
+
+
+def cluster_blocks(
+    blocks: BlockShares, table: Dissimilarities | None, settings: ClusterSettings, progress: Progress = SILENT
+) -> Clusters:
+    """Clusters the blocks, whose classes must all be in `table`. Without one, it is fitted to `settings.type_field`."""
+    fitted_to = np.empty(0, int)
+    if table is None:
+        blocks = blocks.by_field_name()
+        labels = blocks.labels[settings.type_field]
+        require_two_types(labels)
+        chosen = blocks_for_fitting(labels, settings.seed)
+        table = fitted_table(blocks.fields, blocks.shares[chosen], labels.types[chosen], progress)
+        fitted_to = blocks.positions[chosen]
+    progress.info(f"Dissimilarities: {table.source}.")
+    # The fields are taken in the table's order, so that the order of FIELDS changes nothing.
+    blocks = blocks.arranged(np.argsort(table.rows_of(blocks.fields)).tolist())
+    scored = _blocks_to_score(blocks, fitted_to, settings, progress)
+    space = _space(blocks, table, settings)
+    points = space.points(blocks)
+    main_progress, manhattan_progress, trials_progress = _divide_progress(progress, settings)
+    runs = _cluster(points, settings.clusters, settings, main_progress)
+    best = _best_run(runs, progress)
+
+    scores: dict[str, list[ClusterScores]] = {}
+    best_scores = None
+    if len(scored):
+        truth = blocks.labels[settings.truth_field].taken(scored)
+        scores["HSBD"] = _scores(runs, scored, truth)
+        [best_scores] = _scores([best], scored, truth)
+        if _is_manhattan(space):
+            scores["Manhattan"] = scores["HSBD"]
+        elif count_distinct(blocks.shares) >= settings.clusters:
+            plain_runs = _cluster(blocks.shares, settings.clusters, settings, manhattan_progress)
+            scores["Manhattan"] = _scores(plain_runs, scored, truth)
+
+    types = best.labels.astype(int)
+    distances = best.distances(points)
+    portraits = Portraits.of(blocks, class_titles(blocks.fields, table), types, settings.clusters)
+    legend = {
+        number: Entry(number, name=f"{number}: {portraits.traits(number - 1)}", colour=colour)
+        for number, colour in enumerate(portraits.colours(best.centres), start=1)
+    }
+    return Clusters(
+        typology=Typology(list(legend.values()), blocks.fields, table, space, NearestCentre(best.centres)),
+        typed=TypedBlocks(blocks, types, legend, portraits, typicality=-distances),
+        distances=distances,
+        stability=stability(runs),
+        scores=scores,
+        best=best_scores,
+        trials=_try_other_numbers(points, settings, trials_progress) if settings.fit_curve else [],
+    )
+
+
+def _space(blocks: BlockShares, table: Dissimilarities, settings: ClusterSettings) -> BlockSpace:
+    roots = settings.share_scale == "root"
+    if settings.share_scale == "auto":
+        roots = table.for_roots or bool(blocks.form)
+    members, weights = Dendrogram.of(table.matrix).groups(table.rows_of(blocks.fields))
+    return BlockSpace(members, weights, roots=roots, form=tuple(blocks.form)).with_usual(blocks)
+
+
+def _blocks_to_score(
+    blocks: BlockShares, fitted_to: np.ndarray, settings: ClusterSettings, progress: Progress
+) -> np.ndarray:
+    """The indices of the blocks with a known type, but for those at the positions that the table was fitted to."""
+    if not settings.truth_field:
+        return np.empty(0, int)
+    known = blocks.labels[settings.truth_field].labelled
+    if not len(known):
+        raise LandsightError("TRUTH_FIELD is empty for every usable block. Choose another field, or leave it unset.")
+    scored = known[~np.isin(blocks.positions[known], fitted_to)]
+    if not len(scored):
+        progress.warn("There are no scores, because the table was fitted to every block that has a known type.")
+    elif len(fitted_to):
+        progress.info(f"The scores leave out the {len(known) - len(scored)} blocks that the table was fitted to.")
+    return scored
+
+
+def _divide_progress(progress: Progress, settings: ClusterSettings) -> tuple[Progress, Progress, Progress]:
+    """The parts of the bar for the main clustering, for the comparison with Manhattan, and for the trials."""
+    trials_start = 1 - _TRIALS_PART if settings.fit_curve else 1
+    manhattan_start = trials_start - _MANHATTAN_PART if settings.truth_field else trials_start
+    return (
+        progress.part(0, manhattan_start),
+        progress.part(manhattan_start, trials_start),
+        progress.part(trials_start, 1),
+    )
+
+
+def _cluster(
+    points: np.ndarray, k: int, settings: ClusterSettings, progress: Progress, least_runs: int = 0
+) -> list[Clustering]:
+    runs = max(settings.runs, least_runs)
+    return cluster(points, k, runs=runs, seed=settings.seed, centre=settings.centre, progress=progress)
+
+
+def _best_run(runs: list[Clustering], progress: Progress) -> Clustering:
+    best = min(runs, key=lambda run: run.cost)
+    if not best.settled:
+        progress.info("The best run did not settle, as can happen with mean centres. Its best state is used.")
+    return best
+
+
+def _is_manhattan(space: BlockSpace) -> bool:
+    """Whether the points are just the shares, which makes HSBD the plain Manhattan distance."""
+    is_unrelated = np.array_equal(space.members.sum(axis=0), space.weights) and (space.weights == 1).all()
+    return bool(is_unrelated) and not space.roots and not space.form
+
+
+def _scores(runs: list[Clustering], scored: np.ndarray, truth: Labels) -> list[ClusterScores]:
+    """Scores each run on the blocks with the indices `scored`, whose known types are `truth`."""
+    return [score_clusters(run.labels[scored], truth.types) for run in runs]
+
+
+def _try_other_numbers(points: np.ndarray, settings: ClusterSettings, progress: Progress) -> list[Trial]:
+    """The fit and the stability of numbers of clusters below and above the chosen one."""
+    wanted = max(2 * settings.clusters, _TRIALS_REACH_AT_LEAST)
+    most = min(wanted, count_distinct(points), MAX_CLUSTERS)
+    evenly_spread = np.linspace(1, most, min(most, _MOST_TRIALS)).round().astype(int).tolist()
+    cluster_counts = sorted({*evenly_spread, settings.clusters})
+    trials = []
+    for index, k in enumerate(cluster_counts):
+        part = progress.part(index / len(cluster_counts), (index + 1) / len(cluster_counts))
+        runs = _cluster(points, k, settings, part, least_runs=_LEAST_RUNS_IN_A_TRIAL)
+        trials.append(Trial(k, min(run.cost for run in runs) / len(points), stability(runs)))
+    return trials

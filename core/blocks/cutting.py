@@ -1,0 +1,149 @@
+"""Cuts blocks from street centre lines, railways and water, inside a boundary."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ..errors import LandsightError
+from ..geo.features import Features
+from ..geo.geometry import Repairs, clean_polygons, cut_away, in_threads, polygon_parts
+from ..geo.ground import require_comparable
+from ..progress import SILENT, Progress
+from ..rasters.vectors import reprojected
+from .metric_crs import metric_crs
+from .options import DEFAULT_MIN_AREA, DEFAULT_MIN_WIDTH, DEFAULT_STREET_WIDTH
+
+# The rim of the land is drawn in by this many metres, so that a street that ends exactly on it crosses it.
+_OVERSHOOT = 0.001
+# A dead end this many metres from the rim is taken to reach it. Streets that were cut out of a larger map stop near
+# the edge, not on it.
+_REACH = 25
+_MITRE_LIMIT = 2
+
+
+@dataclass(frozen=True)
+class CutSettings:
+    """The sizes that shape the blocks, in metres and square metres."""
+
+    width: float = DEFAULT_STREET_WIDTH
+    min_area: float = DEFAULT_MIN_AREA
+    min_width: float = DEFAULT_MIN_WIDTH
+
+
+@dataclass(frozen=True)
+class CutBlocks:
+    """Blocks in the streets' CRS, from west to east."""
+
+    polygons: np.ndarray
+    at_edge: np.ndarray  # whether the boundary closes the block, which may then go on beyond it
+
+
+def cut_blocks(
+    streets: Features,
+    settings: CutSettings,
+    *,
+    boundary: Features | None = None,
+    railways: Features | None = None,
+    water: Features | None = None,
+    progress: Progress = SILENT,
+) -> CutBlocks:
+    """The areas that the lines enclose, less half a street's width. The default boundary is their convex hull."""
+    for layer in (boundary, railways, water):
+        if layer:
+            require_comparable(streets.crs, streets.name, layer.crs, layer.name)
+    crs = metric_crs(streets)
+    lines = _lines_of(streets, crs, progress.part(0, 0.1))
+    if boundary:
+        town = _area_of(boundary, crs, progress)
+    else:
+        town = shapely.convex_hull(shapely.multipoints(shapely.get_coordinates(lines)))
+    land = town
+    for layer in (railways, water):
+        if layer and layer.kind == "polygon":
+            land = shapely.difference(land, _area_of(layer, crs, progress))
+        elif layer:
+            lines = np.concatenate([lines, _lines_of(layer, crs, progress.quiet())])
+    progress.report(0.2)
+
+    pieces, _ = polygon_parts(_without_streets(land, lines, settings.width, progress))
+    progress.report(0.8)
+    cores = in_threads(lambda some: shapely.buffer(some, -settings.min_width / 2), pieces, progress=progress.quiet())
+    is_block = (shapely.area(pieces) > settings.min_area) & ~shapely.is_empty(cores)
+    if not is_block.any():
+        raise LandsightError(
+            f"The lines of {streets.name} make no block. Check the filter and the BOUNDARY, "
+            "and that MIN_AREA and MIN_WIDTH are not too large."
+        )
+    progress.info(f"Blocks: {is_block.sum()}. Slivers and traffic islands that were dropped: {(~is_block).sum()}.")
+    blocks = pieces[is_block]
+    left, _, _, top = shapely.bounds(blocks).T
+    blocks = blocks[np.lexsort([-top, left])]
+    return CutBlocks(reprojected(blocks, crs, streets.crs), at_edge=_touches_rim(blocks, town))
+
+
+def _lines_of(layer: Features, crs: str, progress: Progress) -> np.ndarray:
+    if layer.kind != "line":
+        raise LandsightError(f"{layer.name} holds {layer.kind} features, but lines are needed.")
+    lines = shapely.force_2d(layer.read([], crs, None, progress).geometries)
+    return np.asarray(lines[shapely.length(lines) > 0])
+
+
+def _area_of(layer: Features, crs: str, progress: Progress) -> shapely.Geometry:
+    polygons = clean_polygons(layer.read([], crs, None, progress.quiet()).geometries, Repairs())
+    return shapely.force_2d(shapely.union_all(polygons))
+
+
+def _touches_rim(geometries: np.ndarray, area: shapely.Geometry, within: float = 3 * _OVERSHOOT) -> np.ndarray:
+    inside = shapely.buffer(area, -within, join_style="mitre")
+    shapely.prepare(inside)
+    return np.asarray(~shapely.contains(inside, geometries))
+
+
+def _without_streets(land: shapely.Geometry, lines: np.ndarray, width: float, progress: Progress) -> np.ndarray:
+    """The land cut along the lines, less half of `width` on each side of them. Dead ends cut nothing."""
+    land = shapely.buffer(land, -_OVERSHOOT, join_style="mitre")
+    if land.is_empty:
+        return np.empty(0, object)
+    shapely.prepare(land)
+    rim = land.boundary
+    lines = np.concatenate([lines, _links_to_rim(lines, land)])
+    progress.report(0.3)
+    edges = shapely.get_parts(shapely.union_all([*lines, rim]))
+    progress.report(0.5)
+    faces = shapely.get_parts(shapely.polygonize(edges))
+    faces = faces[shapely.contains(land, shapely.point_on_surface(faces))]
+    if not width:
+        return np.asarray(faces)
+    progress.report(0.6)
+
+    # A face that has only streets round it is drawn in on all sides. The others keep their ground up to the rim.
+    is_outer = _touches_rim(faces, land, _OVERSHOOT)
+    inner = in_threads(
+        lambda some: shapely.buffer(some, -width / 2, join_style="mitre", mitre_limit=_MITRE_LIMIT),
+        faces[~is_outer],
+        progress=progress.quiet(),
+    )
+    outer = faces[is_outer]
+    streets = edges[~_touches_rim(shapely.line_interpolate_point(edges, 0.5, normalized=True), land, _OVERSHOOT)]
+    face_of_pair, street_of_pair = shapely.STRtree(streets).query(outer, predicate="covers")
+    is_side = shapely.touches(outer[face_of_pair], streets[street_of_pair])
+    roadways = shapely.buffer(streets[street_of_pair[is_side]], width / 2, quad_segs=4)
+    return np.concatenate([inner, cut_away(outer, face_of_pair[is_side], roadways)])
+
+
+def _links_to_rim(lines: np.ndarray, land: shapely.Geometry) -> np.ndarray:
+    """Short lines that lead the dead ends near the rim of the land across it."""
+    parts = shapely.get_parts(lines)
+    ends = np.concatenate([shapely.get_point(parts, 0), shapely.get_point(parts, -1)])
+    ends = ends[shapely.contains(land, ends) & _touches_rim(ends, land, _REACH)]
+    end_of_pair, _ = shapely.STRtree(parts).query(shapely.buffer(ends, _OVERSHOOT), predicate="intersects")
+    dead_ends = ends[np.bincount(end_of_pair, minlength=len(ends)) == 1]
+    rim = land.boundary
+    shapely.prepare(rim)
+    on_rim, starts = shapely.get_coordinates(shapely.shortest_line(rim, dead_ends)).reshape(-1, 2, 2).swapaxes(0, 1)
+    steps = on_rim - starts
+    lengths = np.hypot(*steps.T).clip(min=_OVERSHOOT)[:, None]
+    return np.asarray(shapely.linestrings(np.stack([starts, on_rim + steps * _OVERSHOOT / lengths], axis=1)))
