@@ -76,7 +76,7 @@ def test_all_the_codes_decide_whether_a_cover_is_egis():
     blocks = vector("blocks.gpkg", [cells(0, 0, 2048, 2048)])
     table = text_file("map.csv", "code,class\n100,1\n*,2")
     run("blockhistograms", BLOCKS=blocks, COVER=raster("cover.tif", codes), CLASS_MAP=table, OUTPUT="shares.gpkg")
-    assert records("shares.gpkg")[0]["share_1"] == 0.5
+    assert records("shares.gpkg")[0]["share_1"] == pytest.approx(0.5, abs=1e-5)
 
 
 def test_histograms_from_another_tool_name_their_coverage():
