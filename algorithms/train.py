@@ -26,9 +26,10 @@ class Train(Algorithm):
     summary = (
         "Trains a DeepLab network on your own images and labels, for use in 'Segment with a network'.",
         "Images and references pair up by where they overlap. Labels may be partial, but need two classes or more, "
-        "so label some background too. A tenth of the labelled ground is kept out for validation.",
-        "The defaults take about five minutes on two cores. A run that is cancelled or killed resumes when you start "
-        "it again. Training needs PyTorch, which 'Check environment' installs.",
+        "so label some background too. Some labels are kept out for validation. If you have only a few polygons, "
+        "use 'Learn from a few labels' instead.",
+        "The defaults take two to seven minutes on two cores. A run that is cancelled or killed resumes when you "
+        "start it again. Training needs PyTorch, which 'Check environment' installs.",
     )
 
     def define(self, form: Form) -> None:
@@ -44,13 +45,14 @@ class Train(Algorithm):
         form.flag(
             "FROM_SHIPPED",
             "Fine-tune the shipped forest model",
-            "A good start for blue, green, red and NIR imagery of about a metre or finer. It needs no download.",
+            "A good start for colour or colour-infrared imagery of about a metre or finer, also with more bands such "
+            "as a canopy height. It needs no download.",
         )
         form.file(
             "START_FROM",
             "Or fine-tune this model",
-            "Any model that Landsight trained; the classes may differ. With no model to fine-tune, training starts "
-            "from ImageNet weights, which are downloaded once.",
+            "Any model that Landsight trained; the bands and the classes may differ. With no model to fine-tune, "
+            "training starts from ImageNet weights, which are downloaded once.",
             ONNX_FILES,
         )
         form.advanced()
@@ -112,7 +114,7 @@ class Train(Algorithm):
             ONNX_FILES,
         )
         form.report("Curves, IoU by class, and pictures of image, labels and prediction.")
-        form.returns(float, MEAN_IOU="Mean IoU on the validation blocks")
+        form.returns(float, MEAN_IOU="Mean IoU on the labels kept out of training; null if they are too few")
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.reports.training import write_training_report
@@ -127,7 +129,7 @@ class Train(Algorithm):
         trained = train(sources, choices, destinations.draft("OUTPUT"), run.progress, destinations.run_name("OUTPUT"))
         if report := destinations.optional_draft("REPORT"):
             write_training_report(trained, Path(destinations.results["OUTPUT"]).name, report)
-        return {"MEAN_IOU": trained.mean_iou}
+        return {"MEAN_IOU": trained.validation.mean_iou if trained.validation else None}
 
 
 def _read_sources(run: Run) -> Sources:

@@ -8,13 +8,17 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import shapely
 from qgis.core import QgsProcessingException
 from support import BGRN, LEFT, TOP, Log, cells, forest_scene, opened, pixels, raster, refused, run, text_file, vector
 
+from landsight.core.geo.learnt_ground import ground_in
+from landsight.core.legend import VEGETATION
 from landsight.core.training.patches import Patch, Split, pixels_per_class, split_into_blocks
 from landsight.core.training.recipe import UNLABELLED, Recipe
 
 torch = pytest.importorskip("torch", reason="training needs PyTorch and timm")
+CRS = "EPSG:5186"
 QUICK = {"PRETRAINED": False, "BATCH_SIZE": 4, "DEVICE": "cpu"}
 
 
@@ -40,17 +44,45 @@ def test_from_two_images_and_partial_labels_to_a_map():
     )
     assert results["MEAN_IOU"] > 0.75 and " left" in results["log"]
     assert {"m.onnx", "m.safetensors", "m.fp16.onnx"} <= {path.name for path in Path("Grün 地図").iterdir()}
-    assert Path("report.html").read_text(encoding="utf-8").count("data:image/png") == 12
+    report = Path("report.html").read_text(encoding="utf-8")
+    assert report.count("data:image/png") == 12 and "AdamW + Muon" in report
     run("segment", INPUT=images[0], MODEL=results["OUTPUT"], OUTPUT="map.tif")
     assert np.mean((pixels("map.tif") == classes)[:, 200:]) > 0.85
     assert opened("map.tif").GetRasterBand(1).GetNoDataValue() == 65535
-    # A crop has its own range of values, which must not change how it is scaled.
-    dark = raster(
-        "dark.tif",
-        np.broadcast_to(first[:, labels == 1].mean(1)[:, None, None] * 30 + 5000, (4, 64, 64)).astype(np.uint16),
-        names=BGRN,
-    )
-    assert np.median(pixels(run("segment", INPUT=dark, MODEL=results["OUTPUT"], OUTPUT="crop.tif")["OUTPUT"])) == 0
+    assert_same_map_in_any_units(first.astype(np.uint16) * 30 + 5000, labels, results["OUTPUT"])
+
+    ground = shapely.union_all(ground_in(json.loads(metadata(results["OUTPUT"])["landsight"])["learnt_ground"], CRS))
+    assert ground.covers(cells(0, 0, 200, 200)) and ground.covers(cells(1000, 0, 1040, 40))
+    assert ground.area == pytest.approx(202**2 + 42**2)
+
+
+def metadata(model):
+    return {entry.key: entry.value for entry in onnx.load(model).metadata_props}
+
+
+def assert_same_map_in_any_units(values, labels, model):
+    """`values` are the 16-bit imagery that the model learnt from."""
+
+    def mapped(name, values, **settings):
+        image = raster(f"{name}.tif", values, names=BGRN, **settings)
+        return pixels(run("segment", INPUT=image, MODEL=model, OUTPUT=f"{name}-map.tif")["OUTPUT"])
+
+    def declare_scale(dataset):
+        for number in range(1, 5):
+            dataset.GetRasterBand(number).SetScale(0.0001)
+            dataset.GetRasterBand(number).SetOffset(-0.1)
+
+    expected = mapped("plain", values)
+    assert np.array_equal(mapped("declared", values, edit=declare_scale), expected)
+    assert np.mean(mapped("reflectance", (values / 10_000).astype(np.float32)) == expected) > 0.995
+    assert np.mean(mapped("deeper", values * 4) == expected) > 0.995
+    clouded = values.copy()
+    clouded[:, 20:70, 20:72] = 40_000
+    assert np.mean((mapped("clouded", clouded) == expected)[:, 140:]) > 0.995
+    # A crop of one class has its own range of values, which must not pass for other units.
+    for label in (1, 2, 3):
+        crop = values[:, labels == label][:, : 64 * 64].reshape(4, 64, 64)
+        assert np.median(mapped(f"crop{label}", crop)) == np.median(expected[labels == label])
 
 
 def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch):
@@ -75,8 +107,7 @@ def test_fine_tuning_to_other_classes_needs_no_download_and_resumes(monkeypatch)
     assert not list(Path().glob("*resumed*"))
     assert "Resuming an interrupted run" in run("train", OUTPUT="resumed.onnx", **settings)["log"]
     assert onnx.load("resumed.onnx").graph == onnx.load("straight.onnx").graph
-    names = {entry.key: entry.value for entry in onnx.load("resumed.onnx").metadata_props}["class_names"]
-    assert json.loads(names) == {"0": "Open", "1": "Wood"}
+    assert json.loads(metadata("resumed.onnx")["class_names"]) == {"0": "Open", "1": "Wood"}
 
 
 def test_fine_tuning_the_shipped_model_starts_from_its_own_answers():
@@ -145,7 +176,7 @@ def test_validation_blocks_never_reach_a_chip_even_from_another_image():
     patches = [Patch(places, labels, (0, 0)), Patch(places[50:, 70:], labels[50:, 70:], (50, 70))]
     split = split_into_blocks(patches, 3, seed=0)
     held = {part.block for part in split.validation}
-    held_shares = pixels_per_class(split.validation) / pixels_per_class(split.validation + split.training)
+    held_shares = pixels_per_class(split.validation, 3) / pixels_per_class(split.validation + split.training, 3)
     assert held_shares == pytest.approx(0.1, abs=0.04)
     sampler = ChipSampler(patches, split, Recipe(augmentation="channels", batch=8), [])
     for step in range(10):
@@ -157,16 +188,16 @@ def test_validation_blocks_never_reach_a_chip_even_from_another_image():
     assert (ChipSampler(patches, nothing_held_out, recipe, []).batch(0)[1] != UNLABELLED).all()
 
 
-@pytest.mark.parametrize(("share", "expected"), [(0.0, 1 / 8), (0.5, 9 / 16), (1.0, 1.0)])
-def test_a_share_of_chips_stays_north_up(share, expected):
+@pytest.mark.parametrize("augmentation", ["light", "strong", "channels"])
+def test_no_augmentation_takes_a_height_for_a_colour(augmentation):
     from landsight.core.training.chips import ChipSampler
 
-    patches = [Patch(np.indices((200, 200), np.uint8).transpose(1, 2, 0), forest_scene((200, 200))[1] - 1, (0, 0))]
-    sampler = ChipSampler(patches, split_into_blocks(patches, 3, 0), Recipe(chip=16, batch=400), [])
-    sampler.upright_share = share
-    chips, _ = sampler.batch(0)
-    upright = (chips[:, 0, -1, 0] > chips[:, 0, 0, 0]) & (chips[:, 1, 0, -1] > chips[:, 1, 0, 0])
-    assert upright.float().mean() == pytest.approx(expected, abs=0.06)
+    bands, labels = forest_scene((100, 100))
+    bands[1] = 51
+    patches = [Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0))]
+    recipe = Recipe(chip=16, batch=30, augmentation=augmentation)
+    chips, _ = ChipSampler(patches, split_into_blocks(patches, 3, 0), recipe, [0, 2, 3], measures=[1]).batch(0)
+    assert np.allclose(chips[:, 1], 0.2, atol=1e-5)
 
 
 def test_unlabelled_pixels_count_in_no_loss():
@@ -244,3 +275,50 @@ def test_every_weight_learns_and_a_steady_backbone_keeps_its_statistics(architec
     assert computed == {(True, torch.bfloat16 if bfloat16 else torch.float32), (False, torch.float32)}
     assert same.isdisjoint(dict(network.named_parameters()))
     assert ("backbone.bn1.running_mean" in same) == steady and "decoder.1.running_mean" not in same
+    trainer.resume(Path("state"))
+    if Path("/proc/self/maps").exists():  # Windows cannot replace a file that is still mapped.
+        assert str(Path("state").absolute()) not in Path("/proc/self/maps").read_text()
+
+
+@pytest.mark.parametrize(
+    ("has_card", "is_listed", "warning"),
+    [(False, False, ""), (True, False, "Training on the CPU"), (True, True, "CUDA did not start")],
+)
+def test_training_falls_back_to_the_cpu_and_warns_only_those_with_a_card(has_card, is_listed, warning, monkeypatch):
+    from landsight.core.errors import LandsightError
+    from landsight.core.progress import Progress
+    from landsight.core.runtime.cards import Card
+    from landsight.core.training import worker
+    from landsight.core.training.messages import Prepare
+
+    if torch.cuda.is_available():
+        pytest.skip("CUDA works here")
+    monkeypatch.setattr(
+        worker, "find_card", lambda: Card("RTX 4060", "581.29", 2**33, 2**33, 8.9) if has_card else None
+    )
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: is_listed)
+    warnings = []
+    assert worker.prepare(Prepare("auto", None), Progress(warn=warnings.append)).device == "cpu"
+    assert len(warnings) == has_card and warning in "".join(warnings)
+    with pytest.raises(LandsightError, match="DEVICE=cuda, but"):
+        worker.prepare(Prepare("cuda", None), Progress())
+
+
+def test_a_failure_to_build_the_network_is_not_blamed_on_the_download(monkeypatch):
+    from landsight.core.inference.description import Description
+    from landsight.core.progress import SILENT
+    from landsight.core.training import pipeline
+    from landsight.core.training.messages import Train
+    from landsight.core.training.patches import PatchWriter
+
+    def fail(*_, **__):
+        raise MemoryError("no room for the layers")
+
+    bands, labels = forest_scene((64, 64))
+    writer = PatchWriter(Path())
+    writer.add(Patch(bands.transpose(1, 2, 0), labels - 1, (0, 0)))
+    writer.finish()
+    monkeypatch.setattr(pipeline, "DeepLab", fail)
+    description = Description(bands=BGRN, classes=VEGETATION)
+    with pytest.raises(MemoryError, match="no room"):
+        pipeline.train_and_export(Train(Recipe(), description, Path(), Path("none"), Path("m"), None, "cpu", 1), SILENT)

@@ -22,6 +22,8 @@ _ZOOMED_SHARE = 0.5
 _MAX_LOG_ZOOM = 0.3
 # `strong` pastes parts of another chip into this share of the chips.
 _PASTED_SHARE = 0.5
+# How far `strong` moves a chip's colours. Each strength is drawn equally often.
+_COLOUR_SHIFTS = (1.0, 0.25)
 
 
 class Chip(NamedTuple):
@@ -34,19 +36,23 @@ class Chip(NamedTuple):
 class ChipSampler:
     """Draws chips from the training blocks. Pixels of the validation blocks may appear, but never their labels.
 
-    `colour_bands` are the positions of the visible bands, which the `channels` augmentation uses.
+    `colour_bands` are the positions of the visible bands, which the `channels` augmentation uses. `measures` are those
+    of bands such as a height, whose values no augmentation changes.
     """
 
-    # How far `strong` moves a chip's colours. Each strength is drawn equally often.
-    colour_shifts: Sequence[float] = (1.0, 0.25)
-    # The share of chips that are neither turned nor flipped, so that shadows fall as they really do.
-    upright_share = 0.0
-
-    def __init__(self, patches: list[Patch], split: Split, recipe: Recipe, colour_bands: Sequence[int]) -> None:
+    def __init__(
+        self,
+        patches: list[Patch],
+        split: Split,
+        recipe: Recipe,
+        colour_bands: Sequence[int],
+        measures: Sequence[int] = (),
+    ) -> None:
         self._patches = patches
         self._blocks = split.training
         self._recipe = recipe
         self._colour_bands = list(colour_bands)
+        self._light = [band for band in range(patches[0].pixels.shape[2]) if band not in measures]
         counts = np.array([block.counts for block in self._blocks], float)
         totals = counts.sum(0)
         present = totals > 0
@@ -69,35 +75,32 @@ class ChipSampler:
         return torch.stack([chip.pixels for chip in chips]), torch.stack([chip.labels for chip in chips]).long()
 
     def _augmented_chip(self, rng: np.random.Generator) -> Chip:
-        if self._recipe.augmentation == "strong":
-            pixels, labels = self._strongly_augmented_chip(rng)
+        augmentation = self._recipe.augmentation
+        pixels, labels = self._mixed_chip(rng) if augmentation == "strong" else self._chip(rng, self._recipe.chip)
+        if augmentation == "strong" and self._light:
+            pixels[self._light] = _as_another_survey(pixels[self._light], rng, rng.choice(_COLOUR_SHIFTS))
+        elif augmentation == "channels":
+            pixels[self._light] = _all_bands_or_one(pixels, self._colour_bands, rng)[self._light]
         else:
-            upright = rng.random() < self.upright_share
-            pixels, labels = self._chip(rng, self._recipe.chip, upright)
-            if self._recipe.augmentation == "channels":
-                pixels = _all_bands_or_one(pixels, self._colour_bands, rng)
-            else:
-                pixels = pixels * rng.uniform(*_BRIGHTNESS_RANGE)
+            pixels[self._light] *= rng.uniform(*_BRIGHTNESS_RANGE)
         return Chip(pixels.clamp(0, 1), labels)
 
-    def _strongly_augmented_chip(self, rng: np.random.Generator) -> Chip:
-        """A chip that may be zoomed and mixed with another, in the colours of another survey."""
+    def _mixed_chip(self, rng: np.random.Generator) -> Chip:
+        """A chip that may be zoomed, and mixed with another."""
         side = self._recipe.chip
         zoomed = rng.random() < _ZOOMED_SHARE
-        upright = rng.random() < self.upright_share
         source_side = side
         if zoomed:
             source_side = round(side * np.exp(rng.uniform(-_MAX_LOG_ZOOM, _MAX_LOG_ZOOM)))
-        chip = self._chip(rng, source_side, upright)
+        chip = self._chip(rng, source_side)
         if source_side != side:
             chip = _resized(chip, side)
         if rng.random() < _PASTED_SHARE:
-            chip = _paste_blobs(chip, self._chip(rng, side, upright), rng)
-        strength = self.colour_shifts[int(rng.random() * len(self.colour_shifts))]
-        return Chip(_as_another_survey(chip.pixels, rng, strength), chip.labels)
+            chip = _paste_blobs(chip, self._chip(rng, side), rng)
+        return chip
 
-    def _chip(self, rng: np.random.Generator, side: int, upright: bool) -> Chip:
-        """Cuts a chip that has a labelled pixel somewhere in it. Unless `upright`, it is flipped and turned."""
+    def _chip(self, rng: np.random.Generator, side: int) -> Chip:
+        """Cuts a chip that has a labelled pixel somewhere in it. It is flipped and turned at random."""
         patch_index, row, column = self._labelled_pixel(rng)
         patch = self._patches[patch_index]
         rows_above, columns_before = rng.integers(0, side, 2)
@@ -112,10 +115,9 @@ class ChipSampler:
         labels = np.pad(labels, padding, constant_values=UNLABELLED)
 
         layers = np.dstack([pixels, labels])
-        if not upright:
-            if rng.random() < 0.5:
-                layers = layers[::-1]
-            layers = np.rot90(layers, int(rng.integers(4)))
+        if rng.random() < 0.5:
+            layers = layers[::-1]
+        layers = np.rot90(layers, int(rng.integers(4)))
         bands_first = torch.from_numpy(layers.copy()).permute(2, 0, 1)
         return Chip(pixels=bands_first[:-1] / 255, labels=bands_first[-1])
 

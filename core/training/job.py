@@ -12,17 +12,19 @@ from pathlib import Path
 from ..errors import LandsightError
 from ..inference.description import Description, read_description
 from ..inference.optimising import log_variants
+from ..outputs import delete_when_published
 from ..progress import SILENT, Progress
 from ..runtime.engine import cores
 from ..runtime.paths import package_folders
 from ..runtime.resume import file_hash, work_folder
 from ..runtime.service import Service
-from .dataset import Sources, write_patches
-from .messages import Prepare, StartingModel, Train, TrainingResult
+from .dataset import Sources, plan_dataset, write_patches
+from .messages import Download, Prepare, StartingModel, Train, TrainingResult
 from .patches import DATA_FILE, INDEX_FILE
 from .recipe import Recipe, choi_recipe, standard_recipe
 
-# The share of the progress bar that cutting the patches fills.
+# Where on the progress bar the data have been planned, and then cut into patches.
+_PLANNING_SHARE = 0.01
 _PATCHES_SHARE = 0.03
 
 
@@ -48,6 +50,8 @@ class Trained(TrainingResult):
     description: Description
     recipe: Recipe
     device: str
+    start: Description | None  # of the model that was fine-tuned
+    codes: dict[int, str]  # for each class, a list of the labels' codes that became it
     notes: list[str]  # on how the images and the labels were read
 
 
@@ -64,12 +68,15 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
         Service("training.worker", "training", folders) as service,
     ):
         prepared = service.call(Prepare(device=choices.device, start=choices.start), progress)
-        start = None
-        if choices.start:
-            start = StartingModel(choices.start, read_description(prepared.start_metadata, choices.start.name))
-        earlier = start.description if start else None
+        earlier = read_description(prepared.start_metadata, choices.start.name) if choices.start else None
         recipe = _recipe(choices, earlier)
-        description, notes = write_patches(sources, earlier, patch_folder, progress.part(0, _PATCHES_SHARE))
+        dataset = plan_dataset(sources, earlier, progress.part(0, _PLANNING_SHARE))
+        start = None
+        if choices.start and earlier:
+            start = StartingModel(choices.start, earlier, kept_bands=dataset.kept_bands)
+        elif recipe.pretrained:
+            service.call(Download(recipe.architecture), progress)
+        description = write_patches(dataset, patch_folder, progress.part(_PLANNING_SHARE, _PATCHES_SHARE))
 
         # The folder is named after all that shapes the run, so that only the same run finds the checkpoint.
         patch_hashes = [file_hash(patch_folder / name) for name in (DATA_FILE, INDEX_FILE)]
@@ -87,13 +94,15 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
             threads=cores(),
         )
         result = service.call(request, progress.part(_PATCHES_SHARE, 1))
-    shutil.rmtree(checkpoint_folder, ignore_errors=True)
+    delete_when_published(output, checkpoint_folder)
     log_variants(result.variants, description.classes, progress)
     return Trained(
         description=replace(description, detail=result.detail),
         recipe=recipe,
         device=prepared.device,
-        notes=notes,
+        start=earlier,
+        codes=dataset.codes,
+        notes=dataset.notes,
         **vars(result),
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
@@ -30,6 +31,8 @@ _VALIDATION_INTERVAL_LIMITS = (10, 1000)
 # The running average of the weights spans about the last tenth of the steps so far, and 250 steps at most.
 _AVERAGE_WARM_UP = 9
 _MIN_AVERAGE_WEIGHT = 1 / 250
+# Sparse labels are all needed, so those held out join the training after this share of the steps.
+_VALIDATED_SHARE = 0.6
 
 
 @dataclass
@@ -39,7 +42,7 @@ class History:
     step: int = 0  # the steps done
     best_step: int = 0
     best_score: float = -1.0
-    curve: list[tuple[int, float, float]] = field(default_factory=list)  # step, loss, mean IoU
+    curve: list[tuple[int, float, float]] = field(default_factory=list)  # step, loss, mean IoU or NaN
     recent_losses: list[float] = field(default_factory=list)  # since the last validation
 
 
@@ -89,10 +92,20 @@ class Trainer:
     - `network` is the one that learns.
     - `average` is a running average of it. Validating that takes out the noise of single steps.
     - `best` is the average as it was at its best validation, and is the result of the run.
+
+    With a `final_sampler`, the run ends on the held-out labels too. `best` is then the average at the last validation,
+    and `average` is the result.
     """
 
     def __init__(
-        self, network: DeepLab, patches: list[Patch], split: Split, sampler: ChipSampler, recipe: Recipe, device: str
+        self,
+        network: DeepLab,
+        patches: list[Patch],
+        split: Split,
+        sampler: ChipSampler,
+        recipe: Recipe,
+        device: str,
+        final_sampler: ChipSampler | None = None,
     ) -> None:
         self.network: DeepLab = network.to(device, memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.network).eval()
@@ -101,6 +114,10 @@ class Trainer:
         self._patches = patches
         self._split = split
         self._sampler = sampler
+        self._final_sampler = final_sampler
+        self.validated_steps = recipe.steps if split.validation else 0
+        if final_sampler and split.validation:
+            self.validated_steps = max(int(_VALIDATED_SHARE * recipe.steps), 1)
         self._recipe = recipe
         self._device = device
         self._precision = precision_on(device)
@@ -111,6 +128,16 @@ class Trainer:
         # Small gradients would vanish in float16 unless the loss were scaled up.
         self._scaler = torch.amp.GradScaler(enabled=device == "cuda")
 
+    @property
+    def result(self) -> DeepLab:
+        """The trained network."""
+        return self.best if self.validated_steps == self._recipe.steps else self.average
+
+    def optimiser_names(self) -> list[str]:
+        """The optimisers at work, by their usual names."""
+        # Without weight decay, AdamW is plain Adam.
+        return ["Adam" if each.defaults.get("weight_decay") == 0 else type(each).__name__ for each in self._optimisers]
+
     def run(self, checkpoint: Path, on_step: Callable[[History], None]) -> None:
         """Trains up to the recipe's last step, saving a checkpoint now and then and after each validation."""
         history, steps = self.history, self._recipe.steps
@@ -119,7 +146,7 @@ class Trainer:
         while history.step < steps:
             history.recent_losses.append(self._learn(history.step))
             history.step += 1
-            validating = history.step == steps or history.step % validation_interval == 0
+            validating = history.step in (self.validated_steps, steps) or history.step % validation_interval == 0
             if validating:
                 self._validate()
             if validating or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
@@ -129,7 +156,10 @@ class Trainer:
 
     def _learn(self, step: int) -> float:
         """Learns from one batch, and returns its loss."""
-        pixels, labels = self._sampler.batch(step)
+        sampler = self._sampler
+        if self._final_sampler and step >= self.validated_steps:
+            sampler = self._final_sampler
+        pixels, labels = sampler.batch(step)
         pixels = pixels.to(self._device, memory_format=torch.channels_last)
         labels = labels.to(self._device)
         with torch.autocast(self._device, self._precision, enabled=self._precision != torch.float32):
@@ -156,10 +186,14 @@ class Trainer:
     def _validate(self) -> None:
         """Adds a point to the curve, and keeps the average weights if none have scored better."""
         history = self.history
-        score = mean_iou(validation_counts(self.average, self._patches, self._split.validation))
+        is_scored = history.step <= self.validated_steps
+        score = math.nan
+        if is_scored:
+            score = mean_iou(validation_counts(self.average, self._patches, self._split.validation))
         history.curve.append((history.step, float(np.mean(history.recent_losses)), score))
         history.recent_losses.clear()
-        if score >= history.best_score:
+        # The best of many scores on a few polygons would flatter the model, so there the latest counts.
+        if is_scored and (self._final_sampler or score >= history.best_score):
             history.best_step = history.step
             history.best_score = score
             self.best.load_state_dict(self.average.state_dict())
@@ -198,7 +232,8 @@ class Trainer:
             self.history = History(**json.loads(file.metadata()["history"]))
             for key in file.keys():  # noqa: SIM118
                 owner, name = key.split("/")
-                states.setdefault(owner, {})[name] = file.get_tensor(key)
+                # A copy: the tensor itself maps the file, which Windows could then not replace.
+                states.setdefault(owner, {})[name] = file.get_tensor(key).clone()
         for owner, network in self._networks().items():
             network.load_state_dict(states.pop(owner))
         for owner, weights, optimiser in self._parameters():

@@ -35,6 +35,26 @@ class StartingModel:
 
     path: Path
     description: Description
+    kept_bands: dict[int, int]  # for each input channel of the new model that this one has too, its channel here
+
+
+@dataclass(frozen=True)
+class Download(Request[None]):
+    """Fetches the ImageNet weights of an architecture, unless this machine has them already."""
+
+    architecture: str
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How the network did on the labels that were held out."""
+
+    mean_iou: float
+    step: int  # the step whose weights were scored
+    counts: np.ndarray  # the error matrix: rows predicted, columns labelled
+    block: int  # the side of a block, in pixels
+    polygons: int  # how many were held out; 0 if whole blocks were
+    pictures: list[np.ndarray]  # image, labels and prediction in turn
 
 
 @dataclass(frozen=True)
@@ -42,13 +62,11 @@ class TrainingResult:
     """The figures of a finished run."""
 
     detail: bool  # whether the network has a full-resolution path
-    mean_iou: float  # on the validation blocks
-    best_step: int  # the step whose weights were kept
-    curve: np.ndarray  # rows of step, loss, validation mean IoU
-    counts: np.ndarray  # the error matrix of the validation blocks: rows predicted, columns labelled
+    validation: Validation | None  # None if the labels allow no fair score
+    curve: np.ndarray  # rows of step, loss, and validation mean IoU or NaN
     pixels: np.ndarray  # (2, classes): labelled pixels in training and in validation
-    block: int  # the side of a block, in pixels
-    pictures: list[np.ndarray]  # image, labels and prediction in turn
+    optimisers: list[str]
+    kept_classes: dict[int, int]  # for each class that began as one of the starting model's, its channel there
     variants: dict[str, VariantReport]  # the report on each fast variant
 
 

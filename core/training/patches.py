@@ -11,8 +11,12 @@ import numpy as np
 
 from .recipe import UNLABELLED
 
-DATA_FILE = "patches.bin"  # the bytes of each patch in turn, with its labels as one more band
-INDEX_FILE = "patches.json"  # the shape and the origin of each patch
+DATA_FILE = "patches.bin"  # the bytes of each patch in turn, with its labels and any marks as more bands
+INDEX_FILE = "patches.json"  # the shape and the place of each patch
+
+# The marks of a pixel, as bits.
+HIDDEN = 1  # It was labelled, but the image has no data there, or the labels disagree.
+LEARNT = 2  # The model to fine-tune has learnt from it, so it cannot serve for validation.
 
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_BLOCKS = 400
@@ -32,6 +36,13 @@ class Patch:
     labels: np.ndarray  # (rows, columns), class index or UNLABELLED
     # The row and column of its first pixel in a grid that all images share, so that the same ground is the same block.
     origin: tuple[int, int]
+    # The 2 x 2 matrix, row by row, that turns its own rows and columns into steps in that grid.
+    axes: tuple[float, ...] = (1, 0, 0, 1)
+    marks: np.ndarray | None = None  # (rows, columns); None if no pixel has one
+
+    def marked(self, mark: int) -> np.ndarray:
+        """Which pixels have a mark."""
+        return np.zeros(self.labels.shape, bool) if self.marks is None else (self.marks & mark) > 0
 
     def square_near(self, top: int, left: int, side: int) -> tuple[slice, slice]:
         """The rows and columns of a square, moved as little as possible to lie inside the patch.
@@ -49,15 +60,17 @@ class PatchWriter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._index: list[dict[str, list[int]]] = []
+        self._index: list[dict[str, object]] = []
         (folder / DATA_FILE).write_bytes(b"")
 
     def add(self, patch: Patch) -> None:
         """Appends a patch to the data file."""
-        layers = np.dstack([patch.pixels, patch.labels])
+        layers = np.dstack([layer for layer in (patch.pixels, patch.labels, patch.marks) if layer is not None])
         with (self._folder / DATA_FILE).open("ab") as file:
             file.write(layers.tobytes())
-        self._index.append({"shape": list(layers.shape), "origin": list(patch.origin)})
+        self._index.append(
+            {"shape": layers.shape, "bands": patch.pixels.shape[2], "origin": patch.origin, "axes": patch.axes}
+        )
 
     def finish(self) -> None:
         """Writes the index, without which the patches cannot be loaded."""
@@ -72,7 +85,15 @@ def load_patches(folder: Path) -> list[Patch]:
     for entry in json.loads((folder / INDEX_FILE).read_text(encoding="utf-8")):
         end = start + int(np.prod(entry["shape"]))
         layers = data[start:end].reshape(entry["shape"])
-        patches.append(Patch(pixels=layers[..., :-1], labels=layers[..., -1], origin=tuple(entry["origin"])))
+        bands = entry["bands"]
+        patch = Patch(
+            pixels=layers[..., :bands],
+            labels=layers[..., bands],
+            origin=tuple(entry["origin"]),
+            axes=tuple(entry["axes"]),
+            marks=layers[..., -1] if layers.shape[2] > bands + 1 else None,
+        )
+        patches.append(patch)
         start = end
     return patches
 
@@ -95,26 +116,29 @@ class Split:
     training: list[PatchBlock]
     validation: list[PatchBlock]
     side: int  # of a block, in pixels
+    polygons: int = 0  # how many there are, if the labels were split by polygons
+    held_out_polygons: int = 0
 
 
-def pixels_per_class(blocks: Sequence[PatchBlock]) -> np.ndarray:
+def pixels_per_class(blocks: Sequence[PatchBlock], classes: int) -> np.ndarray:
     """How many pixels of each class the blocks hold together."""
-    return np.sum([block.counts for block in blocks], 0)
+    return sum((block.counts for block in blocks), np.zeros(classes, np.int64))
 
 
 def split_into_blocks(patches: list[Patch], classes: int, seed: int) -> Split:
-    """Holds out about a tenth of each class for validation.
+    """Holds out about a tenth of each class for validation, or nothing if that would not test two classes.
 
     Whole blocks of ground are held out, because neighbouring pixels are too alike to test each other.
     """
     for side in _BLOCK_SIDES:
-        parts = list(_labelled_blocks(patches, classes, side))
+        parts = list(labelled_blocks(patches, classes, side))
         if len({part.block for part in parts}) >= _ENOUGH_BLOCKS:
             break
     totals: dict[tuple[int, int], np.ndarray] = {}
     for part in parts:
         totals[part.block] = totals.get(part.block, 0) + part.counts
-    blocks = sorted(totals)
+    learnt = {part.block for part in parts if _is_learnt(patches[part.patch], part)}
+    blocks = sorted(totals.keys() - learnt)
     counts = np.array([totals[block] for block in blocks])
     held_out = {blocks[index] for index in _choose_validation_blocks(counts, np.random.default_rng(seed))}
     return Split(
@@ -124,7 +148,11 @@ def split_into_blocks(patches: list[Patch], classes: int, seed: int) -> Split:
     )
 
 
-def _labelled_blocks(patches: list[Patch], classes: int, side: int) -> Iterator[PatchBlock]:
+def _is_learnt(patch: Patch, block: PatchBlock) -> bool:
+    return patch.marks is not None and bool((patch.marks[block.rows, block.columns] & LEARNT).any())
+
+
+def labelled_blocks(patches: list[Patch], classes: int, side: int) -> Iterator[PatchBlock]:
     """Cuts each patch along the lines between blocks, and leaves out the parts that have no labels."""
     for index, patch in enumerate(patches):
         top, left = patch.origin
@@ -163,4 +191,5 @@ def _choose_validation_blocks(counts: np.ndarray, rng: np.random.Generator) -> l
         return float(np.abs(shares - size / blocks).sum() + _MOSTLY_HELD_OUT_PENALTY * (shares > 0.5).sum())
 
     draws = [rng.choice(blocks, size, replace=False) for _ in range(_RANDOM_DRAWS)]
-    return min(draws, key=misfit).tolist()
+    best = min(draws, key=misfit)
+    return best.tolist() if np.count_nonzero(counts[best].sum(0)) > 1 else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,13 +16,16 @@ from ..inference.description import Description
 from ..inference.messages import VariantReport
 from ..progress import Progress
 from .chips import ChipSampler
-from .export import export, load_weights
+from .class_pairing import pair_classes
+from .export import export
+from .fine_tuning import load_weights
 from .loop import History, Trainer
-from .messages import Train, TrainingResult
+from .messages import Train, TrainingResult, Validation
 from .networks import DeepLab
-from .patches import Patch, Split, load_patches, pixels_per_class, split_into_blocks
+from .patches import LEARNT, Patch, Split, labelled_blocks, load_patches, pixels_per_class, split_into_blocks
+from .polygon_split import FEWEST_POLYGONS, FEWEST_POLYGONS_OF_CLASS, are_sparse, split_by_polygons
 from .recipe import UNLABELLED, with_architecture
-from .validation import balance, mean_iou, predict, validation_counts
+from .validation import answers_by_class, balance, mean_iou, predict, validation_counts
 
 # Labels that change between a larger share of neighbouring pixels than this need the full-resolution path.
 GRAINY = 0.06
@@ -29,6 +33,8 @@ GRAINY = 0.06
 _TRAINING_SHARE = 0.97
 # A band that hardly varies is not magnified beyond this standard deviation, in units of the full range.
 _MIN_DEVIATION = 0.02
+# Without a limit, Windows would go on in ordinary memory, very slowly, instead of reporting a full card.
+_GPU_MEMORY_SHARE = 0.9
 _PICTURED_BLOCKS = 4
 _CALIBRATION_CHIPS = 32
 _CALIBRATION_SIDE = 192
@@ -37,44 +43,93 @@ _STATUS_SECONDS = 30
 _STEPS_TO_FIRST_ESTIMATE = 5
 
 
-def train_and_export(
-    request: Train, progress: Progress, sampler_type: type[ChipSampler] = ChipSampler
-) -> TrainingResult:
+def train_and_export(request: Train, progress: Progress) -> TrainingResult:
     """Trains a network in this process, and writes the model with its fast variants."""
     recipe = request.recipe
+    classes = len(request.description.classes)
     patches = load_patches(request.patches)
-    split = split_into_blocks(patches, len(request.description.classes), recipe.seed)
-    if not split.validation:
-        raise LandsightError("The labels cover too little ground to keep any out for validation. Label more places.")
+    is_sparse = are_sparse(patches)
+    if is_sparse:
+        split_patches, split = split_by_polygons(patches, classes, recipe.seed, request.patches)
+    else:
+        split_patches, split = patches, split_into_blocks(patches, classes, recipe.seed)
+    _tell_of_split(split, patches, progress)
     description = with_architecture(request.description, recipe.architecture)
     description = replace(description, detail=_needs_detail(request, patches))
 
     torch.manual_seed(recipe.seed)
     torch.set_num_threads(request.threads)
-    network = _starting_network(request, description, patches)
-    sampler = sampler_type(patches, split, recipe, _colour_bands(description.bands))
-    trainer = Trainer(network, patches, split, sampler, recipe, request.device)
+    if request.device == "cuda":
+        torch.cuda.set_per_process_memory_fraction(_GPU_MEMORY_SHARE)
+    kept_classes = _kept_classes(request, description, split_patches, split)
+    network = _starting_network(request, description, patches, kept_classes)
+    all_labels = Split(list(labelled_blocks(patches, classes, split.side)), validation=[], side=split.side)
+    sampler = _sampler(split_patches, split, request)
+    final_sampler = _sampler(patches, all_labels, request) if is_sparse else None
+    trainer = Trainer(network, split_patches, split, sampler, recipe, request.device, final_sampler)
     _train(trainer, request, progress.part(0, _TRAINING_SHARE))
 
-    best = trainer.best
-    if not recipe.as_published:
-        balance(best, patches, split.validation)
-    counts = validation_counts(best, patches, split.validation)
-    pictures = _pictures(best, patches, split)
-    export(best, description, request.output)
+    validation = None
+    if split.validation:
+        # Drawn polygons do not show how common each class really is.
+        if not recipe.as_published and not is_sparse:
+            balance(trainer.best, split_patches, split.validation)
+        validation = _validation(trainer, split_patches, split)
+    export(trainer.result, description, request.output)
     progress.status("Making the fast variants")
-    chips = _calibration_chips(patches, split, len(description.classes))
+    chips = _calibration_chips(patches, all_labels, classes)
     variants = _make_variants(request.output, chips, request.threads, progress.part(_TRAINING_SHARE, 1))
     return TrainingResult(
         detail=description.detail,
-        mean_iou=mean_iou(counts),
-        best_step=trainer.history.best_step,
+        validation=validation,
         curve=np.array(trainer.history.curve),
-        counts=counts,
-        pixels=np.array([pixels_per_class(split.training), pixels_per_class(split.validation)]),
-        block=split.side,
-        pictures=pictures,
+        pixels=np.array([pixels_per_class(blocks, classes) for blocks in (split.training, split.validation)]),
+        optimisers=trainer.optimiser_names(),
+        kept_classes=kept_classes,
         variants=variants,
+    )
+
+
+def _tell_of_split(split: Split, patches: list[Patch], progress: Progress) -> None:
+    """Says, before the first step, how the model will be scored, or why it will not be."""
+    if split.held_out_polygons:
+        progress.info(
+            f"The labels are {split.polygons} separate polygons. {split.held_out_polygons} of them are held out for a "
+            "score, and training then finishes on all of them."
+        )
+    elif not split.validation and any(patch.marked(LEARNT).any() for patch in patches):
+        progress.warn(
+            "There will be no score (MEAN_IOU), because too few labels lie outside the ground that the model to "
+            "fine-tune has learnt from. To get a score, label other ground too."
+        )
+    elif not split.validation:
+        cause = "the labels cover too little ground"
+        if split.polygons:
+            cause = (
+                f"{split.polygons} separate polygons are too few: a fair score takes {FEWEST_POLYGONS}, of two or more "
+                f"classes that each have {FEWEST_POLYGONS_OF_CLASS}"
+            )
+        progress.warn(
+            f"There will be no score (MEAN_IOU), because {cause}. With so few labels, Landsight > Learn from a few "
+            "labels (landsight:learn) is faster, and usually maps better."
+        )
+
+
+def _sampler(patches: list[Patch], split: Split, request: Train) -> ChipSampler:
+    description = request.description
+    measures = description.stretch.measures if description.stretch else ()
+    return ChipSampler(patches, split, request.recipe, _colour_bands(description.bands, measures), measures)
+
+
+def _validation(trainer: Trainer, patches: list[Patch], split: Split) -> Validation:
+    counts = validation_counts(trainer.best, patches, split.validation)
+    return Validation(
+        mean_iou=mean_iou(counts),
+        step=trainer.history.best_step,
+        counts=counts,
+        block=split.side,
+        polygons=split.held_out_polygons,
+        pictures=_pictures(trainer.best, patches, split),
     )
 
 
@@ -96,32 +151,37 @@ def _graininess(patches: list[Patch]) -> float:
     return changes / max(pairs, 1)
 
 
-def _colour_bands(names: Sequence[str]) -> Sequence[int]:
-    """The positions of the visible bands. If no band is named so, the first three stand in for them."""
+def _colour_bands(names: Sequence[str], measures: Sequence[int]) -> list[int]:
+    """The positions of the visible bands. If no band is named so, the first three of light stand in for them."""
     visible = [index for index, name in enumerate(names) if name in ("red", "green", "blue")]
-    return visible or range(min(len(names), 3))
+    return visible or [index for index in range(len(names)) if index not in measures][:3]
 
 
-def _starting_network(request: Train, description: Description, patches: list[Patch]) -> DeepLab:
+def _kept_classes(request: Train, description: Description, patches: list[Patch], split: Split) -> dict[int, int]:
+    """For each class that begins as one of the starting model's, its output channel there."""
+    if request.start is None:
+        return {}
+    earlier = request.start.description.classes
+    unchanged = {channel: channel for channel in range(len(earlier))}
+    network = _starting_network(request, replace(description, classes=earlier), patches, unchanged).eval()
+    return pair_classes(description.classes, earlier, lambda: answers_by_class(network, patches, split.training))
+
+
+def _starting_network(
+    request: Train, description: Description, patches: list[Patch], kept_classes: dict[int, int]
+) -> DeepLab:
     """The network before its first step, with random weights, ImageNet's or those of the model to fine-tune."""
-    # A starting model or a checkpoint overwrites the ImageNet weights, so they need no download then.
-    download = request.recipe.pretrained and request.start is None and not request.checkpoint.exists()
-    try:
-        network = DeepLab(
-            description.architecture,
-            bands=len(description.bands),
-            classes=len(description.classes),
-            detail=description.detail,
-            pretrained=download,
-        )
-    except Exception as error:  # The hub's client has many kinds of error.
-        raise LandsightError(
-            f"Cannot get the ImageNet weights from huggingface.co ({error}). Connect to the internet once, "
-            "fine-tune a model instead (FROM_SHIPPED or START_FROM), or untick PRETRAINED."
-        ) from None
+    network = DeepLab(
+        description.architecture,
+        bands=len(description.bands),
+        classes=len(description.classes),
+        detail=description.detail,
+        # A starting model or a checkpoint would overwrite the ImageNet weights.
+        pretrained=request.recipe.pretrained and request.start is None and not request.checkpoint.exists(),
+    )
     _set_normalisation(network, patches)
     if request.start:
-        load_weights(network, description, request.start.path, request.start.description)
+        load_weights(network, description, request.start, kept_classes)
     return network
 
 
@@ -142,7 +202,7 @@ def _train(trainer: Trainer, request: Train, progress: Progress) -> None:
     reporter = _StepReporter(trainer.history.step, request.recipe.steps, progress)
     try:
         trainer.run(request.checkpoint, reporter.report)
-    except torch.OutOfMemoryError:
+    except torch.cuda.OutOfMemoryError:
         raise LandsightError("The GPU ran out of memory. Use a smaller BATCH_SIZE, or DEVICE=cpu.") from None
 
 
@@ -165,9 +225,8 @@ class _StepReporter:
         just_validated = history.curve and history.curve[-1][0] == step
         if just_validated:
             _, loss, score = history.curve[-1]
-            self._progress.info(
-                f"Step {step} of {steps}: loss {loss:.3f}, validation mean IoU {score:.3f}, {left} left."
-            )
+            scored = "" if math.isnan(score) else f", validation mean IoU {score:.3f}"
+            self._progress.info(f"Step {step} of {steps}: loss {loss:.3f}{scored}, {left} left.")
         elif elapsed - self._last_status > _STATUS_SECONDS or steps_timed == _STEPS_TO_FIRST_ESTIMATE:
             self._progress.status(f"Step {step} of {steps}, about {left} left")
             self._last_status = elapsed

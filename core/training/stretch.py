@@ -2,37 +2,30 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..inference.band_order import SPECTRUM
-from ..inference.description import Description, Stretch
+from ..inference.description import Stretch
 from ..inference.scene_sample import sample_scene
 from ..inference.units import REMEMBERED_PERCENTILES, declared_scaling, same_bit_depth, white_level
 from ..progress import Progress
 from ..rasters.raster import Raster
+from .bands import Channels
 
 # The stretch spans these percentiles of each band, and a margin at each end that is a share of that range.
 _PERCENTILES = (0.1, 99.9)
 _MARGIN = 0.1
-# How bands are named that hold something other than light.
-_MEASURE = re.compile(
-    r"height|elev|slope|aspect|index|(?<![a-z])(chm|n?dsm|d[et]m|nd[a-z]i|evi)(?![a-z])|수고|고도", re.I
-)
 
 
-def training_stretch(
-    images: Sequence[tuple[Raster, Sequence[int]]], names: Sequence[str], start: Description | None, progress: Progress
-) -> Stretch:
-    """For images, each with its bands. `names` names those bands, and `start` describes the model to fine-tune.
+def training_stretch(rasters: Sequence[Raster], channels: Channels, tone: bool, progress: Progress) -> Stretch:
+    """The stretch for some images. `tone` tells whether the model to fine-tune, if any, uses the tone curve.
 
     The shipped model was trained on the tone curve, so its descendants keep it. Any other model learns the values of
     its own imagery, which tell it more: 8-bit bands stay as they are, and others get 256 levels over their range.
     """
-    tone = bool(start and start.stretch and start.stretch.tone)
-    measures = [n for n, name in enumerate(names) if (name not in SPECTRUM if tone else _MEASURE.search(name))]
+    images = list(zip(rasters, channels.bands_by_image, strict=True))
+    names, measures = channels.names, list(channels.measures)
     light = [channel for channel in range(len(names)) if channel not in measures] or measures
 
     def is_byte(image: Raster, bands: Sequence[int]) -> bool:

@@ -21,6 +21,8 @@ _BIAS_OFFSETS = (0.0, -0.5, 0.5, -1.0, 1.0)
 # These two limit the memory and the time that `balance` takes.
 _MAX_LOGITS = 4_000_000
 _MAX_BALANCED_CLASSES = 16
+# `answers_by_class` looks at about this many blocks.
+_PROBED_BLOCKS = 24
 
 
 @torch.no_grad()
@@ -59,6 +61,16 @@ def validation_counts(network: DeepLab, patches: list[Patch], blocks: Sequence[P
     return np.asarray(sum(matrices))
 
 
+def answers_by_class(network: DeepLab, patches: list[Patch], blocks: Sequence[PatchBlock]) -> np.ndarray:
+    """Counts what a network with other classes calls a sample of each labelled class, as (labelled, predicted)."""
+    counts = np.array([block.counts for block in blocks])
+    classes = counts.shape[1]
+    richest = np.unique(np.argsort(-counts, axis=0, kind="stable")[: divide_up(_PROBED_BLOCKS, classes)])
+    shape = (classes, network.classifier.out_channels)
+    sample = _labelled_logits(network, patches, [blocks[index] for index in richest])
+    return np.asarray(sum(cross_table(labels, logits.argmax(1), shape) for logits, labels in sample))
+
+
 def mean_iou(counts: np.ndarray) -> float:
     """The mean IoU of an error matrix over the labelled classes only, so that every step is scored on the same set.
 
@@ -74,8 +86,8 @@ def balance(network: DeepLab, patches: list[Patch], blocks: Sequence[PatchBlock]
 
     Training sees rare classes far more often than they occur, so the network calls them too readily.
     """
-    sizes = pixels_per_class(blocks)
-    classes = len(sizes)
+    classes = network.classifier.out_channels
+    sizes = pixels_per_class(blocks, classes)
     logits, labels = _sample_logits(network, patches, blocks, every=divide_up(int(sizes.sum()) * classes, _MAX_LOGITS))
     # Only differences between biases matter, so the commonest class keeps its own.
     rarest_first = [index for index in np.argsort(sizes)[:-1] if sizes[index]]
