@@ -1,6 +1,5 @@
 """An input is all of its files, all of its features and its true position, or the run is refused."""
 
-import gc
 import os
 import shutil
 import zipfile
@@ -12,6 +11,7 @@ from osgeo import gdal, ogr
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsProcessingException,
+    QgsProject,
     QgsRasterLayer,
     QgsRasterRange,
     QgsVectorLayer,
@@ -22,6 +22,7 @@ from support import (
     TOP,
     Log,
     cells,
+    close_layers,
     column,
     forest_scene,
     mosaic,
@@ -46,12 +47,15 @@ NDVI = {"THRESHOLDS": "0.2,0.5", "RED_BAND": 3, "NIR_BAND": 4, "OUTPUT": "map.ti
 BLOCKS = 120
 
 
-@pytest.fixture(scope="module", autouse=True)
-def layers_end_before_qgis():
-    """The traceback of a refused run holds its layers in a cycle, and closing one after QGIS crashes."""
+@pytest.fixture(autouse=True)
+def rasters_close_before_qgis():
     yield
-    gc.collect()
     close_handles()
+
+
+def loaded(source, name="layer"):
+    """A raster layer of the project, which closes it after the test even if a traceback still holds it."""
+    return QgsProject.instance().addMapLayer(QgsRasterLayer(source, name))
 
 
 def image(name="image.tif", shape=(40, 60), seed=0, **options):
@@ -113,9 +117,8 @@ def test_an_inputs_files_are_its_sheets_companions_and_archives():
 )
 def test_a_vector_file_that_is_cut_short_is_refused(name, part):
     path = blocks(name)
-    run("blockhistograms", BLOCKS=path, COVER=cover(), OUTPUT="whole.gpkg")[
-        "context"
-    ].temporaryLayerStore().removeAllMapLayers()
+    run("blockhistograms", BLOCKS=path, COVER=cover(), OUTPUT="whole.gpkg")
+    close_layers()
     assert len(records("whole.gpkg")) == BLOCKS
     cut_short(part, 0.97)
     refused(
@@ -217,7 +220,7 @@ def with_control_points(bend):
     return image(crs=None, edit=edit)
 
 
-@pytest.mark.parametrize("given_as", [str, QgsRasterLayer])
+@pytest.mark.parametrize("given_as", [str, loaded])
 def test_control_points_place_the_map_or_the_run_is_refused(given_as):
     run("classifyndvi", INPUT=given_as(with_control_points(bend=0)), **NDVI)
     assert opened("map.tif").GetGeoTransform() == pytest.approx((LEFT, 2, 0, TOP, 0, -2), abs=1e-6)
@@ -245,7 +248,7 @@ def test_open_options_are_honoured(option):
     with gdal.ExceptionMgr(), gdal.Open(path, gdal.GA_Update) as dataset:
         dataset.BuildOverviews("NEAREST", [2])
     text_file("image.tfw", "3\n0\n0\n-3\n1001.5\n1998.5\n")
-    layer = QgsRasterLayer(f"{path}|option:{option}", "image")
+    layer = loaded(f"{path}|option:{option}", "image")
     run("classifyndvi", INPUT=layer, **NDVI)
     assert QgsRasterLayer("map.tif").extent() == layer.extent()
     with gdal.ExceptionMgr():
@@ -268,14 +271,14 @@ def test_a_subdataset_is_read_and_a_file_of_several_names_them():
 
 
 def test_a_layer_that_is_drawn_elsewhere_than_its_file_is_refused():
-    layer = QgsRasterLayer(image(), "image")
+    layer = loaded(image(), "image")
     os.replace(image("new.tif", transform=(LEFT + 500, 1, 0, TOP, 0, -1)), "image.tif")
     refused("add it to the project again", "classifyndvi", INPUT=layer, **NDVI)
 
 
 @pytest.mark.parametrize("transform", [(LEFT, 0.8, 0.3, TOP, 0.6, -2), (LEFT, 1, 0, TOP, 0, 1)])
 def test_a_layers_own_crs_and_odd_grid_are_kept(transform):
-    layer = QgsRasterLayer(image(transform=transform))
+    layer = loaded(image(transform=transform))
     layer.setCrs(QgsCoordinateReferenceSystem("EPSG:5187"))
     run("classifyndvi", INPUT=layer, **NDVI)
     assert opened("map.tif").GetGeoTransform() == transform
@@ -284,7 +287,7 @@ def test_a_layers_own_crs_and_odd_grid_are_kept(transform):
 
 def test_nodata_is_as_the_layer_has_it():
     mapped = raster("mapped.tif", [[1, 1, 2, 2]])
-    layer = QgsRasterLayer(raster("truth.tif", [[1, 2, 2, 9]], nodata=2))
+    layer = loaded(raster("truth.tif", [[1, 2, 2, 9]], nodata=2))
     layer.dataProvider().setUseSourceNoDataValue(1, False)
     layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(5, float("nan"))])
     assert run("assess", INPUT=mapped, REFERENCE=layer)["OVERALL_ACCURACY"] == pytest.approx(2 / 3)

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,20 +51,14 @@ class Run:
         self._parameters = parameters
         self._context = context
         self._layers = layers
-        self._feedback = feedback
         self._watches: list[Watch] = []
         self.progress = Progress(
             info=feedback.pushInfo,
             warn=feedback.pushWarning,
             status=feedback.setProgressText,
-            on_fraction=self._report,
+            on_fraction=partial(_report, feedback, self._watches),
             is_cancelled=feedback.isCanceled,
         )
-
-    def _report(self, fraction: float) -> None:
-        self._feedback.setProgress(100 * fraction)
-        for watch in self._watches:
-            watch.look_now_and_then()
 
     def __enter__(self) -> Run:
         vector_inputs = [layer for layer in self._all_layers() if isinstance(layer, LayerFeatures)]
@@ -249,6 +244,13 @@ class Run:
             if cluster:
                 cluster.require_on_each_worker(require_readable, rasters)
             yield cluster
+
+
+def _report(feedback: QgsProcessingFeedback, watches: list[Watch], fraction: float) -> None:
+    """Shows the progress, and looks at the inputs. As a method, it would keep the run and its layers alive."""
+    feedback.setProgress(100 * fraction)
+    for watch in watches:
+        watch.look_now_and_then()
 
 
 @contextmanager
