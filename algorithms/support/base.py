@@ -127,8 +127,11 @@ class Algorithm(QgsProcessingAlgorithm):
 
             self._layers = take_layers(self, parameters, context)
         except (LandsightError, ImportError, OSError) as error:
-            raise _readable_error(error) from None
-        return True
+            failure = _readable_error(error)
+        else:
+            return True
+        # QGIS never frees this error. Raised out here, it holds no frames that would keep files open.
+        raise failure
 
     def processAlgorithm(
         self, parameters: dict[str | None, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None

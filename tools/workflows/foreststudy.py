@@ -23,6 +23,7 @@ def build() -> Builder:
     bands = flow.borrow("landsight:checkstudy", "RED_BAND", "NIR_BAND")
     model = flow.borrow("landsight:segment", "MODEL")
     bands |= flow.borrow("landsight:segment", "BANDS")
+    image |= flow.borrow("landsight:segment", "EXTENT", "WEB_PIXEL_SIZE")
     flow.step("check", "landsight:checkstudy", **image, **truth, **model, **bands)
     about = "A class raster on the image's grid, with its colours and class names."
     ndvi = flow.step(
