@@ -1,0 +1,75 @@
+"""Puts linked items in order, and finds items by a key, without a Python loop."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from .graph import connected_groups
+
+NONE = -1
+
+
+def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index of each wanted key among the `keys`, or NONE.
+
+    >>> find(np.array([30, 10]), np.array([10, 20, 30])).tolist()
+    [1, -1, 0]
+    """
+    order = np.argsort(keys)
+    found = order.take(np.searchsorted(keys.take(order), wanted), mode="clip")
+    return np.where(keys.take(found) == wanted, found, NONE)
+
+
+def chains(following: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Orders items that each name the one `following` them, or NONE, into open and closed chains.
+
+    A closed chain starts at its lowest key. Returns the items, chain after chain, and the length of each chain.
+
+    >>> order, lengths = chains(np.array([2, NONE, 0, 1]), keys=np.array([9, 8, 7, 6]))
+    >>> order.tolist(), lengths.tolist()
+    ([2, 0, 3, 1], [2, 2])
+    """
+    count = len(following)
+    linked = np.flatnonzero(following != NONE)
+    chain_count, chain_of = connected_groups(count, linked, following[linked])
+    previous = np.full(count, NONE)
+    previous[following[linked]] = linked
+
+    # The first item of an open chain comes before every key.
+    ranks = np.where(previous == NONE, -1, keys)
+    lengths = np.bincount(chain_of, minlength=chain_count)
+    lowest = np.minimum.reduceat(ranks[np.argsort(chain_of, kind="stable")], starts_of(lengths))
+    heads = np.flatnonzero(ranks == lowest.take(chain_of))
+    heads = heads[np.argsort(chain_of[heads])]
+    tails = previous[heads]
+    open_tails = np.flatnonzero(following == NONE)
+    tails[chain_of[open_tails]] = open_tails
+
+    # With each tail linked to the next head, all the items form one path, which scipy walks.
+    path = following.copy()
+    path[tails] = np.roll(heads, -1)
+    links = sparse.csr_matrix((np.ones(count), path, np.arange(count + 1)), shape=(count, count))
+    return csgraph.breadth_first_order(links, heads[0], return_predecessors=False), lengths
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each part begins, when parts of these lengths are laid end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def owners_of(lengths: np.ndarray) -> np.ndarray:
+    """The part that each item belongs to, when parts of these lengths are laid end to end."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def portions(sizes: np.ndarray, total: int) -> list[slice]:
+    """Cuts a list of things into slices whose sizes add up to about `total`. A larger thing is not divided.
+
+    >>> [(part.start, part.stop) for part in portions(np.array([2, 2, 9, 1]), 4)]
+    [(0, 2), (2, 3), (3, 4)]
+    """
+    _, firsts = np.unique(starts_of(sizes) // total, return_index=True)
+    bounds = [*firsts.tolist(), len(sizes)]
+    return [slice(bounds[index], bounds[index + 1]) for index in range(len(firsts))]
