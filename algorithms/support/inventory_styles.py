@@ -1,0 +1,32 @@
+"""The look of polygons that are checked against the imagery under them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from qgis.core import QgsCategorizedSymbolRenderer, QgsFillSymbol, QgsRendererCategory, QgsVectorLayer
+from qgis.PyQt.QtGui import QColor
+
+from .styles import Category, Style
+
+_FILL_OPACITY = 0.45
+_OUTLINE = {"outline_color": "255,255,255,220", "outline_width": "0.2"}  # millimetres
+
+
+def over_imagery(expression: str, categories: Sequence[Category]) -> Style:
+    """Colours polygons by the value of a field or an expression, with see-through fills and white borders."""
+
+    def apply(layer: QgsVectorLayer) -> None:
+        if layer.isSpatial():
+            drawn = [QgsRendererCategory(value, _symbol(colour), label) for value, label, colour in categories]
+            layer.setRenderer(QgsCategorizedSymbolRenderer(expression, drawn))
+
+    return apply
+
+
+def _symbol(colour: str) -> QgsFillSymbol:
+    fill = QColor(colour)
+    fill.setAlphaF(fill.alphaF() * _FILL_OPACITY)
+    symbol = QgsFillSymbol.createSimple(_OUTLINE)
+    symbol.setColor(fill)
+    return symbol
