@@ -33,7 +33,9 @@ class Changes(Algorithm):
         form.layer("AFTER", "After", "The later map: a class raster or polygons, in any CRS.")
         parameters.class_field(form, "AFTER_FIELD", "Class field of the later map")
         parameters.class_map(form)
-        inventory_parameters.minimum_area(form, "A smaller change is ignored, and a smaller hole in a change is filled.")
+        inventory_parameters.minimum_area(
+            form, "A smaller change is ignored, and a smaller hole in a change is filled."
+        )
         form.advanced()
         form.number(
             "TOLERANCE",

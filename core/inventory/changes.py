@@ -16,12 +16,13 @@ from ..progress import SILENT, Progress
 from . import shift
 from .comparison import Comparison, nothing_shared
 from .graph import UNMAPPED
+from .hectares import SQUARE_METRES_PER_HECTARE, is_below, require_areas
 from .options import DEFAULT_MINIMUM_HECTARES, DEFAULT_SMOOTHING
 from .polygons import Polygons
 from .region_map import RegionMap
 from .scratch import Scratch
 from .shift import PAIR_FACTOR
-from .sieve import SQUARE_METRES_PER_HECTARE, Pixels, is_below, require_areas, sieve
+from .sieve import Pixels, sieve
 from .windows import grown
 
 # A region's class is its pair of class indices, or this, which is below every pair.

@@ -22,8 +22,8 @@ from ..language import tr
 from ..legend import Legend, complete
 from ..progress import Progress
 from ..rasters.raster import Raster
+from .hectares import require_crs
 from .shift import PAIR_FACTOR
-from .sieve import no_hectares
 from .windows import SQUARE_WINDOW, read_indices, window_shape_for
 
 Layer = Raster | Features
@@ -57,12 +57,13 @@ class Comparison:
         return read_indices(window, before, list(self.legend)), read_indices(window, after, list(self.legend))
 
 
-def compare(before: Layer, after: Layer, fields: tuple[str, str], table: ClassMap | None, progress: Progress) -> Comparison:
+def compare(
+    before: Layer, after: Layer, fields: tuple[str, str], table: ClassMap | None, progress: Progress
+) -> Comparison:
     """Lays two layers on the grid of the finer raster among them, and pairs their classes."""
     rasters = [layer for layer in (after, before) if isinstance(layer, Raster)]
-    for layer in (before, after):
-        if not (layer.grid.crs if isinstance(layer, Raster) else layer.crs):
-            raise no_hectares(layer.name)
+    require_crs(before)
+    require_crs(after)
     target = min(rasters, key=lambda raster: _pixel_metres(raster.grid)) if rasters else _blank_under(before, after)
     first = _open(before, target, fields[0], "BEFORE_FIELD", progress.part(0, 0.25))
     second = _open(after, target, fields[1], "AFTER_FIELD", progress.part(0.25, 0.5))
@@ -78,7 +79,9 @@ def compare(before: Layer, after: Layer, fields: tuple[str, str], table: ClassMa
         classes |= class_map.classes_of(own_codes.values)
         warn_of_unmatched(class_map.codes_giving(UNMATCHED, own_codes.values), progress, layer.name)
         if left_out := class_map.codes_giving(LEFT_OUT, own_codes.values):
-            notes.append(tr("These codes of {name} are not compared: {codes}.", name=layer.name, codes=listed(left_out)))
+            notes.append(
+                tr("These codes of {name} are not compared: {codes}.", name=layer.name, codes=listed(left_out))
+            )
     if len(classes) >= PAIR_FACTOR:
         raise too_many_values(f"{before.name} with {after.name}", PAIR_FACTOR - 1)
 

@@ -65,7 +65,9 @@ class Polygons:
         self._counts = np.concatenate([part.counts for part in lines])
         self._firsts = starts_of(self._counts)
         del lines
-        self._rings = _link_arcs(self._numbers.ravel(), np.concatenate(tips), np.concatenate(lowest_corners), len(regions.graph.classes))
+        self._rings = _link_arcs(
+            self._numbers.ravel(), np.concatenate(tips), np.concatenate(lowest_corners), len(regions.graph.classes)
+        )
         self._ring_firsts = starts_of(self._rings.counts)
         self._repair(progress.part(0.7, 1))
 

@@ -18,7 +18,7 @@ from ..progress import Progress
 from ..runtime.engine import run_tasks
 from .changes import UNCHANGED, Changes
 from .graph import UNMAPPED, run_beginnings
-from .sieve import SQUARE_METRES_PER_HECTARE, require_areas, run_areas
+from .hectares import SQUARE_METRES_PER_HECTARE, require_areas, run_areas
 
 # The first two columns of a polygon's areas. One for each class follows, for the ground where that contradicts it.
 _NOT_COMPARED, _CONFIRMED = 0, 1

@@ -7,7 +7,7 @@ that of the whole map. The regions that are left are then few enough to be joine
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,16 +15,16 @@ from scipy import sparse
 
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window
-from ..geo.ground import PixelAreas, pixel_areas
+from ..geo.ground import PixelAreas
 from ..progress import Progress
 from ..rasters.raster import Cells
 from ..runtime.engine import run_tasks
 from .graph import Graph, graph_of_runs, run_beginnings
+from .hectares import is_below, run_areas
 from .region_map import RegionMap, StoredWindow
 from .scratch import Scratch
 from .windows import grown
 
-SQUARE_METRES_PER_HECTARE = 10_000
 # The regions that are left after the specks are held in memory, at about 300 bytes each.
 MAX_REGIONS = 10_000_000
 # In each round, regions of fewer pixels than this join those that have at least as many.
@@ -32,8 +32,6 @@ _SPECK_ROUNDS = (2, 4, 8, 16)
 # A round looks across a speck, and then across its neighbour.
 _SPECK_HALO = 2 * sum(_SPECK_ROUNDS)
 _KEY_COUNT = 2**16
-# A region of exactly the minimum area must not fall short of it by a rounding error.
-_JUST_BELOW_ONE = 1 - 1e-9
 # Multiplying by this (Knuth's hash) shuffles indices, so that rows of equal regions need not wait for one another.
 _SHUFFLE = np.uint32(2_654_435_761)
 
@@ -61,33 +59,6 @@ class _Pieces:
     value_sums: np.ndarray
     piece_of_run: np.ndarray
     run_lengths: np.ndarray
-
-
-def require_areas(grid: Grid, name: str) -> PixelAreas:
-    """The ground areas of the pixels of the layer `name`. A layer without a CRS has none, and is refused."""
-    areas = pixel_areas(grid)
-    if areas is None:
-        raise no_hectares(name)
-    return areas
-
-
-def no_hectares(name: str) -> LandsightError:
-    """The error for a layer without a CRS."""
-    return LandsightError(
-        f"{name} has no coordinate reference system, so its hectares are unknown. "
-        "Assign it one (Layer Properties > Source, or the algorithm 'Assign projection')."
-    )
-
-
-def is_below(square_metres: np.ndarray, hectares: float) -> np.ndarray:
-    """Tells which areas are smaller than a minimum."""
-    return square_metres < hectares * SQUARE_METRES_PER_HECTARE * _JUST_BELOW_ONE
-
-
-def run_areas(window: Window, starts: np.ndarray, lengths: np.ndarray, areas: PixelAreas) -> np.ndarray:
-    """The square metres of runs of pixels, which start at these positions in the flattened window."""
-    rows, columns = np.divmod(starts, window.width)
-    return np.asarray(lengths * areas.at(window.left + columns + lengths / 2, window.top + rows + 0.5))
 
 
 def sieve(

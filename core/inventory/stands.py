@@ -24,11 +24,12 @@ from ..rasters.raster import Cells, Raster
 from ..rasters.writing import ClassWriter, class_storage
 from . import mixed
 from .graph import UNMAPPED
+from .hectares import SQUARE_METRES_PER_HECTARE, is_below, require_areas
 from .options import DEFAULT_MINIMUM_HECTARES, DEFAULT_SMOOTHING
 from .polygons import Polygons
 from .region_map import RegionMap
 from .scratch import Scratch
-from .sieve import SQUARE_METRES_PER_HECTARE, Pixels, is_below, require_areas, sieve
+from .sieve import Pixels, sieve
 from .windows import grown, read_indices, window_shape_for
 
 _DECIDUOUS, _CONIFEROUS = 1, 2  # as `forest_types` gives them
