@@ -16,6 +16,10 @@ def changes_of(before, after, **parameters):
     return records("changes.gpkg"), results
 
 
+def refuses(pattern, **parameters):
+    refused(pattern, "changes", OUTPUT="changes.gpkg", **parameters)
+
+
 def kinds(found):
     return [(record["from_name"], record["to_name"], round(record["area_ha"], 6)) for record in found]
 
@@ -105,7 +109,7 @@ def test_maps_with_other_numbers_and_pixels_are_paired_by_name():
     after[40:100, 20:70] = 2
     coarse = forest_map("coarse.tif", before, ["", "침엽수림", "기타", "활엽수림"], pixel=10)
     found, _ = changes_of(coarse, forest_map("fine.tif", after))
-    assert kinds(found) == [("Deciduous", "Coniferous", 0.3)]
+    assert kinds(found) == [("활엽수림", "침엽수림", 0.3)]
 
 
 @pytest.mark.parametrize(
@@ -141,19 +145,19 @@ def test_official_polygons_are_ranked_by_how_much_the_map_contradicts(codes):
 def test_two_layers_of_polygons():
     before = vector("before.gpkg", [cells(0, 0, 100, 100), cells(100, 0, 200, 100)], cover=["wood", "field"], x=[1, 2])
     after = vector("after.gpkg", [cells(0, 0, 50, 100), cells(50, 0, 201, 100)], label=["wood", "field"])
-    refused("Set BEFORE_FIELD", "changes", BEFORE=before, AFTER=after)
+    refuses("Set BEFORE_FIELD", BEFORE=before, AFTER=after)
     found, _ = changes_of(before, after, BEFORE_FIELD="cover")
     assert kinds(found) == [("wood", "field", 0.5)]
 
 
 def test_bad_input_is_refused():
     path = forest_map("map.tif", landscape())
-    refused("REVIEW ranks the polygons", "changes", BEFORE=path, AFTER=path, REVIEW="review.gpkg")
-    refused("hectares are unknown", "changes", BEFORE=raster("bare.tif", landscape(), crs=None), AFTER=path)
-    refused("limit is 250", "changes", BEFORE=path, AFTER=path, TOLERANCE=300)
+    refuses("REVIEW ranks the polygons", BEFORE=path, AFTER=path, REVIEW="review.gpkg")
+    refuses("hectares are unknown", BEFORE=raster("bare.tif", landscape(), crs=None), AFTER=path)
+    refuses("limit is 250", BEFORE=path, AFTER=path, TOLERANCE=300)
     far = forest_map("far.tif", landscape(), transform=(LEFT + 5000, 1, 0, TOP, 0, -1))
-    refused("does not overlap", "changes", BEFORE=far, AFTER=path)
+    refuses("does not overlap", BEFORE=far, AFTER=path)
     north, south = landscape(), landscape()
     north[100:] = south[:100] = 0
     halves = {"BEFORE": forest_map("north.tif", north, nodata=0), "AFTER": forest_map("south.tif", south, nodata=0)}
-    refused("no ground where both have a class", "changes", **halves)
+    refuses("no ground where both have a class", **halves)

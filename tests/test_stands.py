@@ -6,7 +6,7 @@ import shapely
 from osgeo import gdal
 from qgis.core import QgsVectorLayer
 from scipy import ndimage
-from support import LEFT, TOP, Log, cells, column, metric, mosaic, pixels, raster, records, refused, run, vector
+from support import LEFT, TOP, Log, cells, column, metric, mosaic, opened, pixels, raster, records, refused, run, vector
 
 from landsight.core.inventory import borders, polygons, sieve, windows
 
@@ -110,7 +110,7 @@ def test_a_small_region_joins_the_class_with_the_longest_border():
     confidence[:, :35] = np.nan
     found, _ = stands_of(raster("map.tif", values, edit=named(FOREST)), CONFIDENCE=raster("sure.tif", confidence))
     assert [
-        record.pop("shape").equals(box) for record, box in zip(found, cells([0, 70], 0, [70, 100], 60), strict=True)
+        record.pop("shape").equals(box) for record, box in zip(found, [cells(0, 0, 70, 60), cells(70, 0, 100, 60)], strict=True)
     ] == [1, 1]
     assert found == [
         {
@@ -169,8 +169,8 @@ def test_hectares_are_true_on_any_grid(crs, transform, square_metres):
 
 
 def forest_in_strips():
-    """Strips 100 m wide, of 3 m crowns: 10, 90, 50 and 80 % coniferous. Other cover follows."""
-    chance = np.repeat([0.1, 0.9, 0.5, 0.8], 34)
+    """Strips 100 m wide, of 3 m crowns: 10, 90, 50 and 90 % coniferous. Other cover follows."""
+    chance = np.repeat([0.1, 0.9, 0.5, 0.9], 34)
     crowns = 1 + (np.random.default_rng(0).random((40, len(chance))) < chance)
     values = np.pad(crowns.repeat(3, 0).repeat(3, 1), ((0, 0), (0, 42)), constant_values=3)
     return raster("map.tif", values.astype(np.uint8), edit=named(FOREST))
@@ -223,23 +223,27 @@ def test_tiny_maps():
     assert [(record["class"], record["area_ha"]) for record in found] == [(0, 0.5), (5, 0.25)]
 
 
+def refuses(pattern, **parameters):
+    refused(pattern, "stands", OUTPUT="stands.gpkg", **parameters)
+
+
 def test_bad_input_is_refused(monkeypatch):
     values = ragged(np.random.default_rng(0), (40, 40))
     path = raster("map.tif", values, edit=named(["", "Road", "Roof", "Lawn"]))
-    refused("MIXED needs a deciduous and a coniferous class.*Road, Roof, Lawn", "stands", INPUT=path, MIXED=True)
-    refused("hectares are unknown", "stands", INPUT=raster("bare.tif", values, crs=None))
-    refused("only nodata", "stands", INPUT=raster("empty.tif", 0 * values, nodata=0))
-    refused("whole numbers", "stands", INPUT=raster("ndvi.tif", values / 7))
-    refused("CONFIDENCE must have one band", "stands", INPUT=path, CONFIDENCE=raster("two.tif", np.array([values] * 2)))
-    refused("Cancelled", "stands", INPUT=path, OUTPUT="stands.gpkg", RASTER="stands.tif", log=Log(cancel_at=50))
+    refuses("MIXED needs a deciduous and a coniferous class.*Road, Roof, Lawn", INPUT=path, MIXED=True)
+    refuses("hectares are unknown", INPUT=raster("bare.tif", values, crs=None))
+    refuses("only nodata", INPUT=raster("empty.tif", 0 * values, nodata=0))
+    refuses("whole numbers", INPUT=raster("ndvi.tif", values / 7))
+    refuses("CONFIDENCE must have one band", INPUT=path, CONFIDENCE=raster("two.tif", np.array([values] * 2)))
+    refuses("Cancelled", INPUT=path, RASTER="stands.tif", log=Log(cancel_at=50))
     monkeypatch.setattr(sieve, "MAX_REGIONS", 10)
-    refused("more than 10 regions", "stands", INPUT=path, MINIMUM_AREA=0)
+    refuses("more than 10 regions", INPUT=path, MINIMUM_AREA=0)
 
 
 def test_real_labels_give_nearly_the_stands_of_gdals_sieve(data):
     path = data / "forest/flair-herault/0.6m/D034_2021_Z6_NU_labels.tif"
     found, classes = stands_of(path)
-    dataset = gdal.GetDriverByName("MEM").CreateCopy("", gdal.Open(str(path)))
+    dataset = gdal.GetDriverByName("MEM").CreateCopy("", opened(path))
     gdal.SieveFilter(dataset.GetRasterBand(1), None, dataset.GetRasterBand(1), 2778, 4)
     assert np.mean(dataset.ReadAsArray() == classes) > 0.97
     assert_tiling(shapes_of(found), shapely.box(*shapely.total_bounds(shapes_of(found))))

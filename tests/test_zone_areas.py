@@ -52,7 +52,7 @@ def test_a_large_zone_in_degrees_gets_true_hectares(as_polygons):
 
 def test_a_map_without_a_crs_has_no_hectares():
     zones = vector("zones.shp", [shapely.box(0, 0, 2, 2)], crs=None)
-    refused("hectares are unknown", "zoneareas", ZONES=zones, COVER=raster("bare.tif", [[1, 2]], crs=None))
+    refused("hectares are unknown", "zoneareas", ZONES=zones, COVER=raster("bare.tif", [[1, 2]], crs=None), OUTPUT="o.gpkg")
 
 
 def test_the_workflow_goes_from_an_image_to_hectares_by_district():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField, QgsFieldConstraints
 
 from ...core.geo.grid import Grid
 from ...core.inventory.changes import Changes
@@ -88,6 +88,9 @@ def review_table(official: LayerFeatures, review: Review, legend: Legend) -> Tab
         tables.null_unless(is_ranked, _names(legend, review.other_classes)),
     ]
     kept_fields = tables.kept_fields(official, new_fields)
+    for field in kept_fields:
+        # As the output's key, the layer's own key would put the polygons back in their old order.
+        field.setConstraints(QgsFieldConstraints())
     rank_column, share_column = len(kept_fields), len(kept_fields) + 1
 
     def features() -> Iterator[QgsFeature]:

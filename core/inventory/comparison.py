@@ -13,12 +13,12 @@ from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.grid import Grid, Window, split
 from ..geo.ground import pixel_size
-from ..labels.classmap import LEFT_OUT, UNMATCHED, ClassMap, listed, warn_of_unmatched
+from ..labels.classmap import UNMATCHED, ClassMap, warn_of_unmatched
 from ..labels.codes import find_code_field
+from ..labels.matching import pairing_sentence
 from ..labels.pairing import for_comparing
 from ..labels.reference import Reference, open_reference
 from ..labels.window_labels import WindowLabels, too_many_values
-from ..language import tr
 from ..legend import Legend, complete
 from ..progress import Progress
 from ..rasters.raster import Raster
@@ -73,15 +73,12 @@ def compare(
 
     codes = first.codes(progress.part(0.5, 0.75)), second.codes(progress.part(0.75, 1))
     class_maps = for_comparing(*codes, table)
-    notes = [*first.notes, *second.notes, *dict.fromkeys(class_map.description for class_map in class_maps)]
+    notes = [*first.notes, *second.notes]
     classes: set[int] = set()
     for layer, own_codes, class_map in zip((before, after), codes, class_maps, strict=True):
         classes |= class_map.classes_of(own_codes.values)
         warn_of_unmatched(class_map.codes_giving(UNMATCHED, own_codes.values), progress, layer.name)
-        if left_out := class_map.codes_giving(LEFT_OUT, own_codes.values):
-            notes.append(
-                tr("These codes of {name} are not compared: {codes}.", name=layer.name, codes=listed(left_out))
-            )
+        notes.append(pairing_sentence(own_codes, class_map))
     if len(classes) >= PAIR_FACTOR:
         raise too_many_values(f"{before.name} with {after.name}", PAIR_FACTOR - 1)
 
@@ -95,7 +92,7 @@ def compare(
         windows=[window for window in windows if target.may_have_data(window)],
         pixel_metres=min(_pixel_metres(target.grid)),
         coarser_metres=max(max(_pixel_metres(raster.grid)) for raster in [target, *rasters]),
-        notes=[note for note in notes if note],
+        notes=notes,
     )
 
 

@@ -40,10 +40,12 @@ def with_mixed(classes: np.ndarray, types: ForestTypes, radius: int) -> np.ndarr
     The band that looks mixed only because two pure stands meet there keeps its classes.
     """
     halves = (types.deciduous_halves + types.coniferous_halves).take(classes)
-    forest = square_sums(halves, radius)
+    forest = square_sums(halves, radius)  # in halves of pixels
     coniferous = square_sums(types.coniferous_halves.take(classes), radius)
     looks_mixed = (halves > 0) & (np.maximum(coniferous, forest - coniferous) < PURE_SHARE * forest)
-    is_core = looks_mixed & (2 * square_sums(looks_mixed, radius) > _CORE_SHARE * forest)
+    mixed = square_sums(looks_mixed, radius)
+    # At the edge of a forest, such a band may hold most of a square's forest, but not most of the square.
+    is_core = looks_mixed & (2 * mixed > _CORE_SHARE * forest) & (2 * mixed > (2 * radius + 1) ** 2)
     return np.where(looks_mixed & bits_near(is_core, radius), np.uint16(types.mixed), classes)
 
 

@@ -116,16 +116,20 @@ class Polygons:
     def _faults_in(self, changed: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The smoothed arcs that make any of these regions invalid."""
         polygons = self._polygons(regions)
-        is_invalid = ~shapely.is_valid(polygons)
+        is_valid = shapely.is_valid(polygons)
+        has_holes = shapely.get_num_interior_rings(polygons) > 0
         faults = [np.empty(0, np.int64)]
-        for region, polygon in zip(regions[is_invalid], polygons[is_invalid], strict=True):
-            arcs = self._rings.sides[self._places(np.array([region]))] // 2
+        for index in np.flatnonzero(~is_valid | has_holes):
+            arcs = self._rings.sides[self._places(regions[index : index + 1])] // 2
             counts = self._counts[arcs]
             lines = shapely.linestrings(self._on_map(ranges(self._firsts[arcs], counts)), indices=owners_of(counts))
+            # A valid polygon's hole may touch another ring between two of its points. In a coverage it may not.
+            if is_valid[index] and shapely.is_simple(shapely.multilinestrings(lines)):
+                continue
             is_smoothed = self._tolerances[arcs] > 0
             at_fault = _tangled(lines, np.flatnonzero(changed[arcs])) & is_smoothed
             if not at_fault.any():
-                at_fault = _nearest_to_fault(polygon, lines, is_smoothed)
+                at_fault = _nearest_to_fault(polygons[index], lines, is_smoothed)
             faults.append(arcs[at_fault])
         return np.concatenate(faults)
 
