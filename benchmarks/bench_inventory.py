@@ -20,12 +20,13 @@ def stands(data: Path) -> None:
     speckled = scenes.synthetic(data) / "map.tif"
     ours = qgis("stands", INPUT=speckled, OUTPUT=OUT / "stands.gpkg", RASTER=OUT / "stands.tif")
     sieved, traced, smooth = OUT / "sieved.tif", OUT / "traced.gpkg", OUT / "smooth.gpkg"
+    hectares = {"FIELD_NAME": "area_ha", "FORMULA": "area(@geometry) / 10000"}
     steps = [
         qgis("gdal:sieve", INPUT=speckled, THRESHOLD=MINIMUM_PIXELS, OUTPUT=sieved),
         qgis("gdal:polygonize", INPUT=sieved, FIELD="class", OUTPUT=traced),
         qgis("native:coveragesimplify", INPUT=traced, TOLERANCE=1, PRESERVE_BOUNDARY="true", OUTPUT=smooth),
         qgis("native:zonalhistogram", INPUT_VECTOR=smooth, INPUT_RASTER=speckled, OUTPUT=OUT / "shares.gpkg"),
-        qgis("native:exportaddgeometrycolumns", INPUT=OUT / "shares.gpkg", OUTPUT=OUT / "native.gpkg"),
+        qgis("native:fieldcalculator", INPUT=OUT / "shares.gpkg", OUTPUT=OUT / "native.gpkg", **hectares),
     ]
     faster("stands / QGIS's own steps", ours.seconds, sum(step.seconds for step in steps), 2)
     bare = _bare_gdal_seconds(speckled)

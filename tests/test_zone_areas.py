@@ -59,7 +59,7 @@ def test_the_workflow_goes_from_an_image_to_hectares_by_district():
     image = raster("image.tif", forest(300, 400)[0], pixel=0.6, names=BGRN)
     zones = vector("zones.gpkg", [cells(0, 0, 100, 180), cells(100, 0, 240, 180)])
     run(
-        "inventory", INPUT=image, ZONES=zones, MIXED=True, map="map.tif", stands="stands.gpkg", hectares="zones_ha.gpkg"
+        "inventory", INPUT=image, ZONES=zones, MIXED=True, network_classes="map.tif", stands="stands.gpkg", hectares_by_zone="zones_ha.gpkg"
     )
     stands = records("stands.gpkg")
     assert len(stands) > 1 and min(stand["area_ha"] for stand in stands) >= 0.1
