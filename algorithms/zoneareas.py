@@ -51,7 +51,8 @@ class ZoneAreas(Algorithm):
         from ..core.inventory.zones import zone_areas
         from ..core.reports.page import translated
         from .support import styles, tables
-        from .support.inventory_styles import over_imagery
+        from .support.inventory_outputs import rounded
+        from .support.inventory_styles import class_categories, over_imagery
 
         zones = run.features("ZONES")
         areas = zone_areas(zones, run.layer("COVER"), run.text("FIELD"), run.class_map(), run.progress.part(0, 0.8))
@@ -66,8 +67,8 @@ class ZoneAreas(Algorithm):
         fields = [tables.field(name, float, alias) for name, alias in aliases.items()]
         fields += [tables.field("mapped_ha", float), tables.field(COVERAGE_FIELD, float)]
         fields.append(tables.field(MAIN_CLASS_FIELD, int))
-        columns = [*areas.hectares.T, mapped, areas.coverage, main_class]
-        colours = over_imagery(MAIN_CLASS_FIELD, [*styles.of_legend(legend), ("", tr("Not mapped"), "#dddddd")])
+        columns = rounded([*areas.hectares.T, mapped, areas.coverage, main_class])
+        colours = over_imagery(MAIN_CLASS_FIELD, [*class_categories(areas.legend), ("", tr("Not mapped"), "#dddddd")])
         run.destinations.write(
             "OUTPUT", tables.annotated_table(zones, fields, columns, styles.with_aliases(colours, aliases))
         )

@@ -72,7 +72,7 @@ def test_stands_tile_the_mapped_ground_and_none_is_too_small(seed):
         assert np.array_equal(classes, values)
     for value in np.unique(values[values > 0]):
         in_stands = sum(record[f"share_{value}"] * record["area_ha"] for record in found)
-        assert in_stands * 1e4 == pytest.approx((values == value).sum())
+        assert in_stands * 1e4 == pytest.approx((values == value).sum(), abs=0.01)
 
 
 @pytest.mark.parametrize(("seed", "shape", "mixed"), [(0, (37, 53), False), (1, (64, 16), True), (2, (9, 500), False)])
@@ -110,7 +110,8 @@ def test_a_small_region_joins_the_class_with_the_longest_border():
     confidence[:, :35] = np.nan
     found, _ = stands_of(raster("map.tif", values, edit=named(FOREST)), CONFIDENCE=raster("sure.tif", confidence))
     assert [
-        record.pop("shape").equals(box) for record, box in zip(found, [cells(0, 0, 70, 60), cells(70, 0, 100, 60)], strict=True)
+        record.pop("shape").equals(box)
+        for record, box in zip(found, [cells(0, 0, 70, 60), cells(70, 0, 100, 60)], strict=True)
     ] == [1, 1]
     assert found == [
         {
@@ -127,13 +128,13 @@ def test_a_small_region_joins_the_class_with_the_longest_border():
             "name": "Coniferous",
             "area_ha": 0.18,
             "share_1": 0,
-            "share_2": pytest.approx(17 / 18),
-            "share_3": pytest.approx(1 / 18),
-            "confidence": pytest.approx((17 * 0.75 + 0.25) / 18),
+            "share_2": pytest.approx(17 / 18, abs=1e-6),
+            "share_3": pytest.approx(1 / 18, abs=1e-6),
+            "confidence": pytest.approx((17 * 0.75 + 0.25) / 18, abs=1e-6),
         },
     ]
-    renderer = QgsVectorLayer("stands.gpkg")
-    assert [category.label() for category in renderer.renderer().categories()] == FOREST[1:]
+    layer = QgsVectorLayer("stands.gpkg")
+    assert [category.label() for category in layer.renderer().categories()] == FOREST[1:]
 
 
 def test_smoothing_finds_the_line_under_the_stairs():

@@ -52,21 +52,29 @@ def test_a_large_zone_in_degrees_gets_true_hectares(as_polygons):
 
 def test_a_map_without_a_crs_has_no_hectares():
     zones = vector("zones.shp", [shapely.box(0, 0, 2, 2)], crs=None)
-    refused("hectares are unknown", "zoneareas", ZONES=zones, COVER=raster("bare.tif", [[1, 2]], crs=None), OUTPUT="o.gpkg")
+    refused(
+        "hectares are unknown", "zoneareas", ZONES=zones, COVER=raster("bare.tif", [[1, 2]], crs=None), OUTPUT="o.gpkg"
+    )
 
 
 def test_the_workflow_goes_from_an_image_to_hectares_by_district():
     image = raster("image.tif", forest(300, 400)[0], pixel=0.6, names=BGRN)
     zones = vector("zones.gpkg", [cells(0, 0, 100, 180), cells(100, 0, 240, 180)])
     run(
-        "inventory", INPUT=image, ZONES=zones, MIXED=True, network_classes="map.tif", stands="stands.gpkg", hectares_by_zone="zones_ha.gpkg"
+        "inventory",
+        INPUT=image,
+        ZONES=zones,
+        MIXED=True,
+        network_classes="map.tif",
+        stands="stands.gpkg",
+        hectares_by_zone="zones_ha.gpkg",
     )
     stands = records("stands.gpkg")
     assert len(stands) > 1 and min(stand["area_ha"] for stand in stands) >= 0.1
     assert column("zones_ha.gpkg", "mapped_ha") == pytest.approx([1.8, 2.52])
     for value in {stand["class"] for stand in stands}:
         in_stands = sum(stand["area_ha"] for stand in stands if stand["class"] == value)
-        assert sum(column("zones_ha.gpkg", f"ha_{value}")) == pytest.approx(in_stands)
+        assert sum(column("zones_ha.gpkg", f"ha_{value}")) == pytest.approx(in_stands, abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,19 @@ from ...core.options import SHARE_PREFIX
 from ...core.reports.changes import transition_legend
 from ...core.reports.page import translated
 from . import styles, tables
-from .inventory_styles import over_imagery
+from .inventory_styles import NO_FILL, class_categories, over_imagery
 from .layer_features import LayerFeatures
 from .tables import Table
 
+_DECIMALS = 6  # of a hectare, this is a square decimetre
 # QGIS expressions that give each feature its category.
 _TRANSITION = "concat(from_class, '>', to_class)"
 _SEVERITY = "CASE WHEN differs >= 0.5 THEN 'most' WHEN differs >= 0.2 THEN 'much' WHEN differs > 0 THEN 'some' END"
+
+
+def rounded(columns: list[np.ndarray]) -> list[np.ndarray]:
+    """Columns whose hectares and shares are short enough to read in an attribute table."""
+    return [column.round(_DECIMALS) if column.dtype.kind == "f" else column for column in columns]
 
 
 def stands_table(stands: Stands, with_confidence: bool) -> Table:
@@ -39,9 +45,9 @@ def stands_table(stands: Stands, with_confidence: bool) -> Table:
             columns = [batch.classes, _names(stands.legend, batch.classes), batch.hectares, *batch.shares.T]
             if with_confidence:
                 columns.append(batch.confidence)
-            yield from tables.features(tables.rows_of(*columns), tables.multipolygons(batch.polygons))
+            yield from tables.features(tables.rows_of(*rounded(columns)), tables.multipolygons(batch.polygons))
 
-    colours = over_imagery("class", styles.of_legend(translated(stands.legend)))
+    colours = over_imagery("class", class_categories(stands.legend))
     return _polygon_table(fields, features(), stands.regions.grid, styles.with_aliases(colours, aliases))
 
 
@@ -53,7 +59,7 @@ def changes_table(changes: Changes) -> Table:
     def features() -> Iterator[QgsFeature]:
         for batch in changes.batches():
             names = _names(legend, batch.from_classes), _names(legend, batch.to_classes)
-            rows = tables.rows_of(batch.from_classes, batch.to_classes, *names, batch.hectares)
+            rows = tables.rows_of(*rounded([batch.from_classes, batch.to_classes, *names, batch.hectares]))
             yield from tables.features(rows, tables.multipolygons(batch.polygons))
 
     values = list(legend)
@@ -68,11 +74,12 @@ def transition_table(changes: Changes) -> Table:
     """A row for each class before, with its hectares in each class after."""
     legend = changes.comparison.legend
     fields = tables.fields(from_class=int, from_name=str)
-    fields += [tables.field(f"to_{value}", float, entry.name) for value, entry in translated(legend).items()]
+    aliases = {f"to_{value}": f"→ {entry.name}" for value, entry in translated(legend).items()}
+    fields += [tables.field(name, float, alias) for name, alias in aliases.items()]
     fields.append(tables.field("total_ha", float))
     values = np.array(list(legend))
-    rows = tables.rows_of(values, _names(legend, values), *changes.matrix.T, changes.matrix.sum(axis=1))
-    return Table(fields, tables.features(rows))
+    rows = tables.rows_of(*rounded([values, _names(legend, values), *changes.matrix.T, changes.matrix.sum(axis=1)]))
+    return Table(fields, tables.features(rows), style=styles.with_aliases(lambda _: None, aliases))
 
 
 def review_table(official: LayerFeatures, review: Review, legend: Legend) -> Table:
@@ -87,6 +94,7 @@ def review_table(official: LayerFeatures, review: Review, legend: Legend) -> Tab
         tables.null_unless(is_ranked, review.other_classes),
         tables.null_unless(is_ranked, _names(legend, review.other_classes)),
     ]
+    columns = rounded(columns)
     kept_fields = tables.kept_fields(official, new_fields)
     for field in kept_fields:
         # As the output's key, the layer's own key would put the polygons back in their old order.
@@ -97,13 +105,17 @@ def review_table(official: LayerFeatures, review: Review, legend: Legend) -> Tab
         # Two passes, so that only the contradicted polygons are held in memory to be sorted.
         ranked = [feature for feature in tables.annotated(official, columns) if feature[rank_column]]
         yield from sorted(ranked, key=lambda feature: feature[rank_column])
-        yield from (feature for feature in tables.annotated(official, columns) if feature[share_column] == 0)
+        yield from (
+            feature
+            for feature in tables.annotated(official, columns)
+            if not feature[rank_column] and feature[share_column] == 0
+        )
 
     categories: list[styles.Category] = [
         ("most", tr("Half or more contradicted"), "#d7191c"),
         ("much", tr("20 to 50 % contradicted"), "#fd8d3c"),
         ("some", tr("Under 20 % contradicted"), "#fee08b"),
-        ("", tr("Not contradicted"), "#00ffffff"),
+        ("", tr("Not contradicted"), NO_FILL),
     ]
     return Table(
         fields=kept_fields + new_fields,

@@ -216,7 +216,7 @@ def _log_hectares(stands: Stands, settings: StandSettings, progress: Progress) -
     for index, entry in enumerate(stands.legend.values(), 1):
         progress.info(
             tr(
-                "{name}: {hectares:,.2f} ha in {count:,} stands, from {mapped:,.2f} ha of pixels.",
+                "{name}: {hectares:,.2f} ha in stands ({count:,}), and {mapped:,.2f} ha in the map's pixels.",
                 name=entry.name,
                 hectares=areas[classes == index].sum() / SQUARE_METRES_PER_HECTARE,
                 count=int((classes == index).sum()),

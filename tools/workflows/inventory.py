@@ -15,7 +15,9 @@ def build() -> Builder:
     rules = flow.borrow("landsight:stands", "MINIMUM_AREA", "MIXED", "SMOOTHING")
     network = flow.borrow("landsight:segment", "MODEL", "BANDS")
     about = "A class raster on the image's grid, with its colours and class names."
-    mapped = flow.step("map", "landsight:segment", {"OUTPUT": ("network_classes", "Network classes", about)}, **image, **network)
+    mapped = flow.step(
+        "map", "landsight:segment", {"OUTPUT": ("network_classes", "Network classes", about)}, **image, **network
+    )
     about = "Polygons with class, name, area_ha and a share_ field for each class of the map."
     stands = flow.step("stands", "landsight:stands", {"OUTPUT": ("stands", "Stands", about)}, INPUT=mapped, **rules)
     about = "The zones, with the hectares of each class of stand in them."
