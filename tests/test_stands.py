@@ -204,6 +204,12 @@ def test_two_pure_stands_have_no_mixed_band_between_them(slope):
     assert np.array_equal(classes, values)
 
 
+def test_a_pure_stand_keeps_its_edge_beside_a_narrow_fringe():
+    values = np.tile(np.repeat(np.array([2, 1, 3], np.uint8), [80, 12, 50]), (200, 1))
+    _, classes = stands_of(raster("map.tif", values, edit=named(FOREST)), MIXED=True)
+    assert np.array_equal(classes, values)
+
+
 @pytest.mark.parametrize("codes", [{"L3_CODE": ["311", "321", "331", "154"]}, {"FRTP_CD": ["2", "1", "3", "0"]}])
 def test_mixed_stands_are_assessed_against_egis_and_the_forest_type_map(codes):
     _, classes = stands_of(forest_in_strips(), MIXED=True)

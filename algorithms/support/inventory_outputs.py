@@ -17,7 +17,7 @@ from ...core.options import SHARE_PREFIX
 from ...core.reports.changes import transition_legend
 from ...core.reports.page import translated
 from . import styles, tables
-from .inventory_styles import NO_FILL, class_categories, over_imagery
+from .inventory_styles import class_categories, over_imagery, without_fill
 from .layer_features import LayerFeatures
 from .tables import Table
 
@@ -115,7 +115,7 @@ def review_table(official: LayerFeatures, review: Review, legend: Legend) -> Tab
         ("most", tr("Half or more contradicted"), "#d7191c"),
         ("much", tr("20 to 50 % contradicted"), "#fd8d3c"),
         ("some", tr("Under 20 % contradicted"), "#fee08b"),
-        ("", tr("Not contradicted"), NO_FILL),
+        ("", tr("Not contradicted"), without_fill("#ffffff")),
     ]
     return Table(
         fields=kept_fields + new_fields,

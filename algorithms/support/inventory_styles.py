@@ -12,16 +12,20 @@ from ...core.rasters.writing import _not_forest as not_forest
 from ...core.reports.page import translated
 from .styles import Category, Style
 
-NO_FILL = "#00ffffff"  # #AARRGGBB
 _FILL_OPACITY = 0.45
 _OUTLINE = {"outline_color": "255,255,255,220", "outline_width": "0.2"}  # millimetres
+
+
+def without_fill(colour: str) -> str:
+    """A wholly transparent colour, as #AARRGGBB. It keeps its hue, by which later steps know the class."""
+    return "#00" + colour.removeprefix("#")
 
 
 def class_categories(legend: Legend) -> list[Category]:
     """A category for each class, named in the user's language. As in our rasters, other cover has no fill."""
     unfilled = not_forest(legend)
     return [
-        (value, entry.name, NO_FILL if value in unfilled else entry.colour)
+        (value, entry.name, without_fill(entry.colour) if value in unfilled else entry.colour)
         for value, entry in translated(legend).items()
     ]
 

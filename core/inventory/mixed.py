@@ -13,6 +13,8 @@ from .windows import bits_near, square_sums
 PURE_SHARE = 0.75
 # Along the border of two pure stands, half of a square looks mixed. Mixed forest must fill more of it than that.
 _CORE_SHARE = 0.75
+# A square with this share of one type lies inside a pure stand, and not across its border.
+_SOLID_SHARE = 0.95
 # Shares of exactly 75 % must not fall short by a rounding error.
 _ROUNDING = 1e-9
 
@@ -46,7 +48,13 @@ def with_mixed(classes: np.ndarray, types: ForestTypes, radius: int) -> np.ndarr
     mixed = square_sums(looks_mixed, radius)
     # At the edge of a forest, such a band may hold most of a square's forest, but not most of the square.
     is_core = looks_mixed & (2 * mixed > _CORE_SHARE * forest) & (2 * mixed > (2 * radius + 1) ** 2)
-    return np.where(looks_mixed & bits_near(is_core, radius), np.uint16(types.mixed), classes)
+    is_mixed = looks_mixed & bits_near(is_core, radius)
+    # Nor does a pure stand give up its edge, to make a mixed one with a narrow fringe of the other type.
+    is_well_wooded = forest > (2 * radius + 1) ** 2
+    for own_halves, amount in ((types.coniferous_halves, coniferous), (types.deciduous_halves, forest - coniferous)):
+        is_own = own_halves.take(classes) == 2
+        is_mixed &= ~(is_own & bits_near(is_own & is_well_wooded & (amount >= _SOLID_SHARE * forest), radius))
+    return np.where(is_mixed, np.uint16(types.mixed), classes)
 
 
 def judged_by_shares(stands: RegionMap, types: ForestTypes) -> RegionMap:

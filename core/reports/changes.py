@@ -67,7 +67,8 @@ def _summary(changes: Changes) -> str:
     cell, largest = next(iter(transition_legend(changes).items()))
     return tr(
         "Of the {compared} ha that both maps cover, {changed} ha have changed. The largest kind of change is {kind}, "
-        "with {hectares} ha. An error in either map looks like a change too, so check the polygons against the imagery.",
+        "with {hectares} ha. An error in either map looks like a change too, so check the polygons against the "
+        "imagery.",
         compared=compared,
         changed=_hectares(changes.changed_hectares),
         kind=largest.name,
