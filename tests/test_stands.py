@@ -137,6 +137,14 @@ def test_a_small_region_joins_the_class_with_the_longest_border():
     assert [category.label() for category in layer.renderer().categories()] == FOREST[1:]
 
 
+@pytest.mark.parametrize("side", [2, 10])
+def test_a_few_trees_at_the_edge_of_a_wood_stay_forest(side):
+    values = np.tile(np.repeat(np.array([1, 3], np.uint8), 50), (60, 1))
+    values[20 : 20 + side, 50 : 50 + side] = 2  # Three of its four sides border on other cover.
+    _, classes = stands_of(raster("map.tif", values, edit=named(FOREST)))
+    assert np.array_equal(classes, np.where(values == 2, 1, values))
+
+
 def test_smoothing_finds_the_line_under_the_stairs():
     rows, columns = np.indices((120, 120)) + 0.5
     disc = shapely.Point(LEFT + 60, TOP - 60).buffer(40, quad_segs=64)

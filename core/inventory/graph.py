@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import csgraph
 # Here a class is a uint16 index, and this one stands for nodata.
 UNMAPPED = 0
 _CLASS_COUNT = 2**16
+_KINDRED_SCORE = 2**32 * _CLASS_COUNT  # more than any border gives
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,11 @@ class Graph:
         table = sparse.csr_matrix((self.lengths, pairs), shape=(len(self.classes),) * 2).tocoo()
         return replace(self, first=table.row, second=table.col, lengths=table.data)
 
-    def joined(self, moves: np.ndarray) -> tuple[Graph, np.ndarray]:
+    def joined(self, moves: np.ndarray, kindred: Sequence[int]) -> tuple[Graph, np.ndarray]:
         """Gives each region that `moves` the class with which it shares the longest border, and dissolves.
 
-        Only neighbours that stay count, and a tie goes to the lowest class.
+        Only neighbours that stay count, and a tie goes to the lowest class. A region of one of the `kindred` classes
+        takes another of them if it can, however short that border.
         """
         first_moves = moves.take(self.first)
         contacts = np.flatnonzero(first_moves != moves.take(self.second))
@@ -64,6 +67,9 @@ class Graph:
         )
         # One number orders the offers by their length, and then by their class.
         scores = borders.data.astype(np.int64) * _CLASS_COUNT - borders.indices
+        if kindred:
+            own_classes = np.repeat(self.classes, np.diff(borders.indptr))
+            scores[np.isin(own_classes, kindred) & np.isin(borders.indices, kindred)] += _KINDRED_SCORE
         has_offer = np.flatnonzero(np.diff(borders.indptr))
         classes = self.classes.copy()
         classes[has_offer] = -np.maximum.reduceat(scores, borders.indptr[has_offer]) % _CLASS_COUNT

@@ -70,23 +70,25 @@ def sieve(
     minimum_hectares: float,
     scratch: Scratch,
     progress: Progress,
+    kindred: Sequence[int] = (),
 ) -> RegionMap:
     """Reads a map, and joins its regions until only islands in nodata are below the minimum area.
 
-    The smallest go first, and each takes the class with which it shares the longest border. `windows` come row by row
-    from `split`, and any that are left out are nodata.
+    The smallest go first, and each takes the class with which it shares the longest border, or if it can, another
+    of the `kindred` classes. `windows` come row by row from `split`, and any that are left out are nodata.
     """
     # Where even the largest pixels make a speck smaller than the minimum, it can be judged by its count of pixels.
     largest_pixel = areas.lattice.max()
     rounds = [size for size in _SPECK_ROUNDS if is_below((size - 1) * largest_pixel, minimum_hectares)]
     with_halos = [grown(window, _SPECK_HALO, grid) for window in windows]
     tasks = zip(windows, with_halos, readers(with_halos), strict=True)
-    results = run_tasks(partial(_find_pieces, grid, areas, rounds), tasks, progress.part(0, 0.9), count=len(windows))
+    find = partial(_find_pieces, grid, areas, partial(_without_specks, rounds=rounds, kindred=kindred))
+    results = run_tasks(find, tasks, progress.part(0, 0.9), count=len(windows))
     regions = _stitched(grid, windows, (pieces for _, pieces in results), scratch)
-    return regions.regrouped(*_without_small(regions.graph, regions.areas, minimum_hectares, progress))
+    return regions.regrouped(*_without_small(regions.graph, regions.areas, minimum_hectares, kindred, progress))
 
 
-def _without_specks(classes: np.ndarray, rounds: list[int]) -> np.ndarray:
+def _without_specks(classes: np.ndarray, rounds: list[int], kindred: Sequence[int]) -> np.ndarray:
     if not rounds:
         return classes
     runs = graph_of_runs(classes, run_beginnings(classes))
@@ -94,19 +96,22 @@ def _without_specks(classes: np.ndarray, rounds: list[int]) -> np.ndarray:
     for size in rounds:
         is_speck = graph.pixels < size
         if is_speck.any():
-            graph, new_index = graph.joined(is_speck)
+            graph, new_index = graph.joined(is_speck, kindred)
             region_of_run = new_index.take(region_of_run)
     return np.repeat(graph.classes.take(region_of_run), runs.pixels).reshape(classes.shape)
 
 
 def _find_pieces(
-    grid: Grid, areas: PixelAreas, rounds: list[int], task: tuple[Window, Window, Callable[[], Pixels]]
+    grid: Grid,
+    areas: PixelAreas,
+    without_specks: Callable[[np.ndarray], np.ndarray],
+    task: tuple[Window, Window, Callable[[], Pixels]],
 ) -> _Pieces:
     """Reads one window with its halo, removes the specks, and describes the regions that are left."""
     window, with_halo, read = task
     pixels = read()
     inside = window.within(with_halo)
-    classes = _without_specks(pixels.classes, rounds)[inside]
+    classes = without_specks(pixels.classes)[inside]
     begins = run_beginnings(classes)
     runs = graph_of_runs(classes, begins)
     graph, piece_of_run = runs.dissolved()
@@ -219,7 +224,7 @@ def _edges(spans: list[tuple[int, int]]) -> list[int]:
 
 
 def _without_small(
-    graph: Graph, areas: np.ndarray, minimum_hectares: float, progress: Progress
+    graph: Graph, areas: np.ndarray, minimum_hectares: float, kindred: Sequence[int], progress: Progress
 ) -> tuple[Graph, np.ndarray]:
     """Joins small regions until none has a neighbour. Also returns the new index of each old region.
 
@@ -240,6 +245,6 @@ def _without_small(
         first_waits = np.where(surplus == 0, tie_breaks.take(first) > tie_breaks.take(second), surplus > 0)
         moves = is_small.copy()
         moves[np.where(first_waits, first, second)] = False
-        graph, new_index = graph.joined(moves)
+        graph, new_index = graph.joined(moves, kindred)
         areas = np.bincount(new_index, areas)
         final_index = new_index.take(final_index)

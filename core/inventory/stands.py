@@ -142,6 +142,7 @@ def find_stands(
     class_map = as_given(codes, None)
     pixel_legend = _legend_of_map(raster, codes, class_map)
     legend, types = _with_mixed(raster, codes, pixel_legend) if settings.mixed else (pixel_legend, None)
+    forest_classes = forest_types(codes).keys() | (legend.keys() - pixel_legend.keys())
 
     scale = max(settings.minimum_hectares, DEFAULT_MINIMUM_HECTARES) * SQUARE_METRES_PER_HECTARE
     radius = int(np.clip(math.sqrt(scale / areas.lattice.max()) // 2, 1, _MAX_MIXING_RADIUS))
@@ -153,6 +154,8 @@ def find_stands(
         minimum_hectares=settings.minimum_hectares,
         scratch=scratch,
         progress=progress.part(0.05, 0.6),
+        # A few conifers at the edge of a wood belong to the wood, and not to the field beside it.
+        kindred=[index for index, value in enumerate(legend, 1) if value in forest_classes],
     )
     if types:
         regions = mixed.judged_by_shares(regions, types)
