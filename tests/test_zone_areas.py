@@ -37,7 +37,6 @@ def test_hectares_of_each_class_in_each_zone(from_stands):
     assert column("o.gpkg", "name") == list("ABC")
 
 
-@pytest.mark.xfail(strict=True, reason="one pixel area serves a whole zone")
 @pytest.mark.parametrize("as_polygons", [False, True])
 def test_a_large_zone_in_degrees_gets_true_hectares(as_polygons):
     halves = shapely.segmentize(shapely.box(127, [37, 36], 128, [38, 37]), 0.01)

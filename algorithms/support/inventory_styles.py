@@ -8,7 +8,7 @@ from qgis.core import QgsCategorizedSymbolRenderer, QgsFillSymbol, QgsRendererCa
 from qgis.PyQt.QtGui import QColor
 
 from ...core.legend import Legend
-from ...core.rasters.writing import _not_forest as not_forest
+from ...core.rasters.writing import not_forest
 from ...core.reports.page import translated
 from .styles import Category, Style
 
