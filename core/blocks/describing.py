@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ..arithmetic import cross_table, ratio
 from ..language import tr
 from ..legend import Legend, hex_colour, rgb
+from .class_kinds import GREEN, kind_of
 from .dissimilarity import Dissimilarities, ShareField
 from .form_fields import FormHistogram
 from .outlines import Example
@@ -27,11 +27,6 @@ _NOTABLE_FORM = 0.15
 _RAMP = ("#4d1a57", "#a81c4b", "#e0533d", "#f89c4e", "#f7de87", "#c5e08f", "#6fbb6e", "#24854f", "#14524a")
 # How much of the ramp is shared out evenly, which keeps close types apart. The rest follows their distances.
 _EVEN_PART = 0.5
-_GREEN_CLASS = re.compile(
-    "forest|tree|wood|grass|veget|herb|park$|garden|scrub|meadow|lawn|unsealed|open ground|decid|conif|broadleaf"
-    "|림$|초지|녹지|수목|잔디|공지",
-    re.IGNORECASE,
-)
 _EXAMPLES_PER_TYPE = 4
 
 
@@ -91,16 +86,10 @@ class Portraits:
 
     def colours(self, centres: np.ndarray) -> list[str]:
         """A colour for each type. They follow one ramp, along which like types stand next to each other."""
-        from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import
-        from scipy.spatial.distance import pdist
-
         if len(centres) == 1:
             return [_colour_at(0.5)]
-        order = leaves_list(linkage(pdist(centres, "cityblock"), "average", optimal_ordering=True))
-        is_green = np.array([bool(_GREEN_CLASS.search(title)) for title in self.titles])
-        greenness = np.nan_to_num(self.cover[order] @ is_green)
-        if greenness @ np.linspace(-1, 1, len(order)) < 0:
-            order = order[::-1]
+        is_green = np.array([kind_of(title) == GREEN for title in self.titles])
+        order = _ramp_order(centres, greenness=np.nan_to_num(self.cover @ is_green))
         gaps = np.abs(np.diff(centres[order], axis=0)).sum(axis=1)
         steps = _EVEN_PART / len(gaps) + (1 - _EVEN_PART) * np.nan_to_num(ratio(gaps, gaps.sum()))
         # With few types, the dark ends of the ramp are not needed.
@@ -153,6 +142,18 @@ def _mean_shares(shares: np.ndarray, types: np.ndarray, type_count: int) -> np.n
     """The mean row of each type. Rows of zeros or of NaN do not count."""
     sums = np.column_stack([np.bincount(types, np.nan_to_num(column), type_count) for column in shares.T])
     return ratio(sums, sums.sum(axis=1, keepdims=True))
+
+
+def _ramp_order(centres: np.ndarray, greenness: np.ndarray) -> list[int]:
+    """The types as the leaves of their dendrogram, with the greener branch of every fork last."""
+    from scipy.cluster.hierarchy import linkage  # slow to import
+    from scipy.spatial.distance import pdist
+
+    branches = [[index] for index in range(len(centres))]
+    for first, second, *_ in linkage(pdist(centres, "cityblock"), "average", optimal_ordering=True).astype(int):
+        less_green, greener = sorted((branches[first], branches[second]), key=lambda types: greenness[types].mean())
+        branches.append(less_green + greener)
+    return branches[-1]
 
 
 def _colour_at(place: float) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
+from ..blocks.class_kinds import class_colours, kind_of
 from ..blocks.describing import TypedBlocks
 from ..blocks.hsbd import Dendrogram
 from ..blocks.outlines import Example
@@ -12,7 +13,8 @@ from ..blocks.space import NEIGHBOUR_COUNT
 from ..blocks.typology import Typology
 from ..geo.geometry import polygon_parts
 from ..language import tr
-from ..legend import Entry, Legend, hex_colour, palette
+from ..legend import Entry, Legend, hex_colour
+from ..options import SHARE_PREFIX
 from .charts import INK, dendrogram, stacked_bars
 from .page import Html, figure, key, percent, swatch, table, tag
 from .pictures import class_picture
@@ -61,8 +63,12 @@ def composition(typed: TypedBlocks) -> list[Html]:
 
 def _class_legend(typed: TypedBlocks) -> Legend:
     """The classes that are large enough to show, by their column."""
-    shown = np.flatnonzero(np.nan_to_num(typed.portraits.cover).max(axis=0) > _SMALLEST_SHARE).tolist()
-    return {column: Entry(column, typed.portraits.titles[column], palette(rank)) for rank, column in enumerate(shown)}
+    largest_shares = np.nan_to_num(typed.portraits.cover).max(axis=0)
+    shown = [column for column in np.argsort(-largest_shares).tolist() if largest_shares[column] > _SMALLEST_SHARE]
+    # The largest class of a kind gets its first colour, and the classes of a kind stand together.
+    titles = [typed.portraits.titles[column] for column in shown]
+    entries = [Entry(*values) for values in zip(shown, titles, class_colours(titles), strict=True)]
+    return {entry.value: entry for entry in sorted(entries, key=lambda entry: kind_of(entry.name))}
 
 
 def examples(typed: TypedBlocks) -> list[Html]:
@@ -119,7 +125,10 @@ def class_tree(typology: Typology) -> list[Html]:
     """The dendrogram of the classes."""
     dissimilarities = typology.table
     tree = Dendrogram.of(dissimilarities.matrix)
-    names = [dissimilarities.name_of(row) or heading for row, heading in enumerate(dissimilarities.headings)]
+    names = [
+        dissimilarities.name_of(row) or heading.removeprefix(SHARE_PREFIX)
+        for row, heading in enumerate(dissimilarities.headings)
+    ]
     merges = [(node.children, node.height) for node in tree.nodes[len(names) :]]
     caption = tr(
         "Classes that join further to the left count as more alike. The tree has {count} stages.",

@@ -52,8 +52,8 @@ def _type_table(result: Classification) -> Html:
     headings = [tr("Type"), tr("Blocks"), tr("Share"), tr("Mean confidence")]
     rows = []
     for index, entry in enumerate(typed.legend.values()):
-        traits = tag("small", f"{entry.value}: {typed.portraits.traits(index)}")
-        name = tag("div", swatch(entry, with_value=False), traits)
+        traits = tag("small", typed.portraits.traits(index))
+        name = tag("div", swatch(entry), traits)
         rows.append([name, whole_number(sizes[index]), percent(sizes[index] / sizes.sum()), percent(confidence[index])])
     if result.label_counts is not None:
         headings.append(tr("Labelled blocks"))
