@@ -26,7 +26,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib  # pytest brings it on Python 3.10.
 
-SOURCES = [path for pattern in ("*.py", "algorithms/**/*.py", "core/**/*.py") for path in ROOT.glob(pattern)]
+SOURCE_PATTERNS = ("*.py", "algorithms/**/*.py", "core/**/*.py", "gui/**/*.py")
+SOURCES = [path for pattern in SOURCE_PATTERNS for path in ROOT.glob(pattern)]
 ALGORITHM_FILES = [path for path in ROOT.glob("algorithms/*.py") if path.stem not in ("__init__", "provider")]
 WORKFLOW_FILES = list(ROOT.glob("models/*.model3"))
 KOREAN_FILES = sorted(ROOT.glob("resources/translations/ko/*.json"))
@@ -59,8 +60,8 @@ def imported_names(path):
 @pytest.mark.parametrize(
     ("package", "allowed"),
     [
-        ("qgis", ("algorithms/", "plugin.py")),
-        ("algorithms", ("plugin.py",)),
+        ("qgis", ("algorithms/", "gui/", "plugin.py")),
+        ("algorithms", ("gui/", "plugin.py")),
         (
             "osgeo",
             ("core/geo/", "core/rasters/", "core/labels/regions.py", "core/labels/spreadsheets.py", "core/prepare/"),
@@ -95,6 +96,7 @@ ORDER = [
     "core/reports",
     "algorithms/support",
     "algorithms",
+    "gui",
     ".",
 ]
 
