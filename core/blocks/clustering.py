@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..legend import Entry
 from ..options import MAX_CLUSTERS
 from ..progress import SILENT, Progress
@@ -72,11 +73,13 @@ def cluster_blocks(
         chosen = blocks_for_fitting(labels, settings.seed)
         table = fitted_table(blocks.fields, blocks.shares[chosen], labels.types[chosen], progress)
         fitted_to = blocks.positions[chosen]
-    progress.info(f"Dissimilarities: {table.source}.")
     # The fields are taken in the table's order, so that the order of FIELDS changes nothing.
     blocks = blocks.arranged(np.argsort(table.rows_of(blocks.fields)).tolist())
     scored = _blocks_to_score(blocks, fitted_to, settings, progress)
     space = _space(blocks, table, settings)
+    if (table.matrix + np.eye(len(table.matrix)) == 1).all() and not len(fitted_to) and not _is_manhattan(space):
+        table = replace(table, source=tr("all classes are unrelated"))
+    progress.info(f"Dissimilarities: {table.source}.")
     points = space.points(blocks)
     main_progress, manhattan_progress, trials_progress = _divide_progress(progress, settings)
     runs = _cluster(points, settings.clusters, settings, main_progress)

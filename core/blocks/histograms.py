@@ -49,6 +49,11 @@ def block_histograms(
     classes = set(measured.amounts.by_class)
     if not classes:
         raise _no_overlap(blocks, cover, measured.codes)
+    if table is None and 0 in classes and _may_be_background(measured.codes.legend):
+        progress.warn(
+            f"The value 0 of {cover.name} counts as a class, but has no name or colour of its own. "
+            "If it means 'not mapped', set it as nodata in the layer's properties, or leave it out with a CLASS_MAP."
+        )
     if table:
         # A table's classes all get a field, so that one table gives every city the same fields.
         classes.update(table.legend)
@@ -63,6 +68,12 @@ def block_histograms(
         coverage=measured.coverage,
         pixels=measured.pixels,
     )
+
+
+def _may_be_background(legend: Legend) -> bool:
+    """Whether a palette treats 0 like its last entry, which is normally unused."""
+    last = max(legend, default=0)
+    return last > 0 and 0 in legend and not legend[0].name and legend[0].colour == legend[last].colour
 
 
 def _crs_and_bounds(cover: Raster | Features) -> tuple[str, Bounds | None]:

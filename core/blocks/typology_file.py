@@ -90,7 +90,7 @@ def _read_record(path: Path) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict) or _FORMAT_KEY not in record:
         raise LandsightError(f"{path.name} is not a typology. The output OUTPUT_TYPOLOGY writes one.")
-    if record[_FORMAT_KEY] != FORMAT:
+    if str(record[_FORMAT_KEY]) != str(FORMAT):
         raise LandsightError(
             f"{path.name} has the typology format {record[_FORMAT_KEY]!r}, and this Landsight reads format {FORMAT}. "
             "Update Landsight."
