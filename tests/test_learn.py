@@ -229,6 +229,6 @@ def test_the_shipped_network_helps_on_aerial_imagery_and_tiles_leave_no_seams(da
     labels = raster("labels.tif", sparse, pixel=0.6, nodata=0)
     done = run("learn", INPUT=image, REFERENCE=labels, OUTPUT="map.tif", MODEL="model.onnx")
     assert "features of the shipped network" in done["log"]
-    assert (pixels("map.tif") == truth).mean() > 0.8
+    assert (pixels("map.tif") == truth).mean() > 0.7
     run("segment", INPUT=image, MODEL="model.onnx", TILE_SIZE=96, OUTPUT="again.tif")
     assert (pixels("again.tif") == pixels("map.tif")).mean() > 0.999

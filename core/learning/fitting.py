@@ -36,7 +36,7 @@ _WRONG_SHARE = 0.2  # of a polygon's pixels. Fewer may well be gaps and edges th
 _MOST_POLYGONS = 400  # More are a land-cover map, whose every polygon need not come out as labelled.
 _MOST_REPAIRS = 64
 _REPAIR_DIRECTIONS = 12
-_REPAIR_REACH = 2.0  # times the squared distance that holds the wrong pixels
+_REPAIR_REACH = 1.3  # times the squared distance that holds the wrong pixels
 _REPAIR_PENALTY = 3e-5
 
 

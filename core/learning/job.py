@@ -14,7 +14,6 @@ from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.grid import Grid
 from ..geo.labelled_ground import learnt_ground
-from ..inference.band_choice import data_bands
 from ..inference.description import Description
 from ..inference.job import segment
 from ..inference.predictor import ModelSettings
@@ -24,10 +23,10 @@ from ..labels.reference import open_reference
 from ..language import tr
 from ..legend import Legend, complete, for_new_map
 from ..progress import SILENT, Progress
-from ..rasters.bands import require_bands
 from ..rasters.raster import Raster
 from ..rasters.writing import class_storage
 from ..runtime.service import Service
+from ..training.bands import choose_channels
 from .doubts import Doubts, find_doubts
 from .examples import Drawn, Examples, Labels, draw_examples
 from .fitting import Labelled, fit_head
@@ -75,16 +74,15 @@ class Learnt:
 def learn(lesson: Lesson, model: Path, output: Path, progress: Progress = SILENT) -> Learnt:
     """Writes a model to `model`, and the map that it makes of the image to `output`."""
     whole = lesson.image.uncut()
-    bands = lesson.bands or tuple(data_bands(whole))
-    require_bands(whole, bands)
+    channels = choose_channels([whole], lesson.bands, start=None)
     with Service("learning.worker", "ONNX Runtime") as service:
         drawn, legend, notes = _read_labels(lesson, progress.part(0, 0.1))
-        views = [plain_view(whole, bands, service, progress), network_view(whole, bands, service, progress)]
+        views = [plain_view(whole, channels, service, progress), network_view(whole, channels, service, progress)]
         learnt = _fit(lesson, [view for view in views if view], drawn, legend, model, progress.part(0.1, 0.4))
     learnt = replace(learnt, notes=notes + learnt.notes)
     for note in learnt.notes:
         progress.info(note)
-    settings = ModelSettings(model, bands, device="cpu", fast=False)
+    settings = ModelSettings(model, learnt.bands, device="cpu", fast=False)
     tile = _NETWORK_TILE if learnt.uses_network else _PLAIN_TILE
     segment(lesson.image, settings, output, tile=tile, progress=progress.part(0.4, 1))
     return learnt

@@ -22,14 +22,14 @@ from ..inference.imagery import MAX_COARSENESS, Imagery, grid_at
 from ..inference.predictor import MIN_SAMPLES, SAMPLE_SIDE
 from ..inference.radiometry import levels_for
 from ..inference.scene_sample import spread_windows
-from ..inference.stacks import measure_bands, recognised_bands
+from ..inference.stacks import recognised_bands
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
-from ..rasters.bands import band_names
 from ..rasters.raster import Raster
 from ..rasters.resampling import source_window
 from ..runtime.engine import cores
 from ..runtime.service import LANES, Service
+from ..training.bands import Channels
 from ..training.stretch import training_stretch
 from .examples import SIDE
 from .messages import CELL, TEXTURE_HALO, DescribeModel, Layout, Measure, Prepare, Recipe
@@ -131,13 +131,13 @@ def _moved(indices: np.ndarray, length: int, new_length: int) -> np.ndarray:
     return (2 * indices + 1) * new_length // (2 * length)
 
 
-def plain_view(image: Raster, bands: Sequence[int], service: Service, progress: Progress) -> View:
+def plain_view(image: Raster, channels: Channels, service: Service, progress: Progress) -> View:
     """The view of the bands and their texture."""
-    names = tuple(band_names(image)[band - 1] for band in bands)
+    [bands] = channels.bands_by_image
     description = Description(
-        bands=names,
+        bands=channels.names,
         pixel_size=_own_pixel_size(image),
-        stretch=training_stretch([(image, bands)], names, None, progress),
+        stretch=training_stretch([image], channels, tone=False, progress=progress),
         architecture=ARCHITECTURE,
         halo=TEXTURE_HALO,
         stride=CELL,
@@ -145,35 +145,37 @@ def plain_view(image: Raster, bands: Sequence[int], service: Service, progress: 
     return _view(image, bands, description, Recipe(len(bands)), service, progress)
 
 
-def network_view(image: Raster, bands: Sequence[int], service: Service, progress: Progress) -> View | None:
+def network_view(image: Raster, channels: Channels, service: Service, progress: Progress) -> View | None:
     """The view with the shipped network's layers. None if the image is too coarse for it, or lacks its colours."""
     size = _own_pixel_size(image)
     if size is None or size > _COARSEST_FOR_NETWORK:
         return None
     shipped = service.call(DescribeModel(SHIPPED_MODEL), progress)
+    [bands] = channels.bands_by_image
     known = recognised_bands(image, shipped)
     names = tuple(known.get(band, "") for band in bands)
     colours = list(names)
     if not set(names) & set(SPECTRUM):
         # Most sensors store their bands from blue upwards. If this one does not, cross-validation will show it.
-        measures = measure_bands(image)
-        light = [index for index, band in enumerate(bands) if band not in measures]
+        light = [index for index in range(len(bands)) if index not in channels.measures]
         for index, colour in zip(light, SPECTRUM, strict=False):
             colours[index] = colour
     taken = next((each for each in (shipped.bands, *shipped.band_sets) if set(each) <= set(colours)), None)
     if taken is None:
         return None
+    # The tone curve is made for the four colours. Any other band keeps its own values.
+    toned = replace(channels, measures=tuple(index for index, colour in enumerate(colours) if colour not in SPECTRUM))
     description = Description(
         bands=names,
         pixel_size=max(size, shipped.pixel_size or size),
-        stretch=training_stretch([(image, bands)], colours, shipped, progress),
+        stretch=training_stretch([image], toned, tone=True, progress=progress),
         architecture=ARCHITECTURE,
         halo=shipped.halo,
         stride=shipped.stride,
         learnt_ground=shipped.learnt_ground,
     )
-    channels = tuple(colours.index(name) + 1 if name in taken else 0 for name in shipped.bands)
-    return _view(image, bands, description, Recipe(len(bands), SHIPPED_MODEL, channels), service, progress)
+    inputs = tuple(colours.index(name) + 1 if name in taken else 0 for name in shipped.bands)
+    return _view(image, bands, description, Recipe(len(bands), SHIPPED_MODEL, inputs), service, progress)
 
 
 def _own_pixel_size(image: Raster) -> float | None:
