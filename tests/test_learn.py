@@ -150,11 +150,13 @@ def test_a_rare_class_is_not_blown_up_by_balanced_labels():
     truth = np.ones((400, 400), np.uint8)
     rare = random.choice(400, 12, replace=False)
     truth.reshape(20, SIDE, 20, SIDE)[rare // 20, :, rare % 20] = 2
-    # Squares vary in colour, so the classes overlap: at even odds, one in eleven of the common class would be lost.
-    level = random.normal(0, 1, (20, 20)).repeat(SIDE, 0).repeat(SIDE, 1) + 2.7 * (truth == 2)
-    values = (2000 + 100 * level + random.normal(0, 30, (2, 400, 400))).astype(np.uint16)
+    # The classes overlap. At even odds, 9 % of the common class would be lost, and the rare one would grow fourfold.
+    level = random.normal(0, 1, (100, 100)).repeat(4, 0).repeat(4, 1) + 2.7 * (truth == 2)
+    values = (2000 + 100 * level).astype(np.uint16)
     run("learn", **inputs(values, truth, squares(truth, each=10)), OUTPUT="map.tif")
-    assert 0.5 < (pixels("map.tif") == 2).sum() / (truth == 2).sum() < 2
+    is_mapped = pixels("map.tif") == 2
+    assert is_mapped.sum() / (truth == 2).sum() < 1.3
+    assert is_mapped[truth == 2].mean() > 0.5
 
 
 def test_texture_tells_classes_of_one_colour_apart_and_an_extent_learns_from_labels_outside_it():
@@ -231,4 +233,6 @@ def test_the_shipped_network_helps_on_aerial_imagery_and_tiles_leave_no_seams(da
     assert "features of the shipped network" in done["log"]
     assert (pixels("map.tif") == truth).mean() > 0.7
     run("segment", INPUT=image, MODEL="model.onnx", TILE_SIZE=96, OUTPUT="again.tif")
-    assert (pixels("again.tif") == pixels("map.tif")).mean() > 0.999
+    assert (pixels("again.tif") == pixels("map.tif")).mean() > 0.995, (
+        "as for the shipped model, the halo is not all that it sees"
+    )

@@ -26,9 +26,10 @@ _BUMP_REACH = 0.5  # the share of the labelled pixels that a bump of colour reac
 _BUMP_EMPHASIS = 2.0
 _GAUSSIAN_WEIGHT = 0.2  # of a Gaussian classifier of colours, which gives unseen colours to the most varied class
 _COVARIANCE_FLOOR = 0.003
-# An estimate of the shares errs where classes overlap, so it counts in part. Only a truly rare class feels all of it.
+# An estimate of the shares errs where classes overlap, so it counts in part. That of a rare class tends to be too high,
+# because a few labels miss the odd members of the common classes. So rarity counts once more.
 _SHARE_WEIGHT = 0.4
-_RARE = 0.25  # of an even share
+_RARE = 1 / 3  # of an even share
 _LEAST_SHARE = 0.01  # of an even share
 _SHARE_STEPS = 20
 # Repairs:
@@ -205,7 +206,7 @@ def class_shares(probabilities: np.ndarray) -> np.ndarray:
 def _shift_to(shares: np.ndarray) -> np.ndarray:
     """What to add to the scores of classes that have these shares of the image."""
     relative = shares * len(shares)
-    return np.asarray(_SHARE_WEIGHT * np.log(relative) + (1 - _SHARE_WEIGHT) * np.log(np.minimum(relative / _RARE, 1)))
+    return np.asarray(_SHARE_WEIGHT * np.log(relative) + np.log(np.minimum(relative / _RARE, 1)))
 
 
 def _repaired(head: Head, labelled: Labelled, scaling: np.ndarray, random: np.random.Generator) -> Head:

@@ -36,8 +36,8 @@ from .validation import Validation, cross_validate
 from .views import Measured, View, network_view, plain_view
 
 MAX_LEARNT_CLASSES = 64
-# Small tiles stay in the processor's cache. The network's are larger, because its halo is wide.
-_PLAIN_TILE, _NETWORK_TILE = 256, 1024
+# Small tiles stay in the processor's cache. With the network, whose halo is wide, they would waste too much.
+_PLAIN_TILE = 256
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def learn(lesson: Lesson, model: Path, output: Path, progress: Progress = SILENT
     for note in learnt.notes:
         progress.info(note)
     settings = ModelSettings(model, learnt.bands, device="cpu", fast=False)
-    tile = _NETWORK_TILE if learnt.uses_network else _PLAIN_TILE
+    tile = None if learnt.uses_network else _PLAIN_TILE
     segment(lesson.image, settings, output, tile=tile, progress=progress.part(0.4, 1))
     return learnt
 

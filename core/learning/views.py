@@ -20,7 +20,7 @@ from ..inference.band_order import SPECTRUM
 from ..inference.description import Description
 from ..inference.imagery import MAX_COARSENESS, Imagery, grid_at
 from ..inference.predictor import MIN_SAMPLES, SAMPLE_SIDE
-from ..inference.radiometry import levels_for
+from ..inference.radiometry import byte_stretch, levels_for
 from ..inference.scene_sample import spread_windows
 from ..inference.stacks import recognised_bands
 from ..package import SHIPPED_MODEL
@@ -188,14 +188,14 @@ def _view(
     image: Raster, bands: Sequence[int], description: Description, recipe: Recipe, service: Service, progress: Progress
 ) -> View:
     """Reads the image as `Predictor.imagery_of` will for the finished model."""
-    stretch = description.stretch
+    stretch = description.stretch or byte_stretch(len(bands))
     imagery = Imagery(
         image,
         tuple(bands),
         grid_at(image, description.pixel_size),
-        levels=stretch and levels_for(image, bands, stretch, progress, description.bands),
+        levels=levels_for(image, bands, stretch, progress, description.bands),
         dtype="uint8",
-        zero_is_empty=bool(stretch and stretch.black_is_empty),
+        zero_is_empty=stretch.black_is_empty,
     )
     _, fill = imagery.sample(MIN_SAMPLES, SAMPLE_SIDE, progress)
     layout = service.call(Prepare(recipe, cores()), progress)
