@@ -217,7 +217,10 @@ def _many_helsinkis(data: Path, count: int = 200_000) -> Path:
         folder.mkdir(exist_ok=True)
         qgis("streetstoblocks", STREETS=f"{source}|layername=streets", blocks=folder / "few_blocks.gpkg")
         gdal.VectorTranslate(str(folder / "few_buildings.gpkg"), str(source), layers=["buildings"])
-        few = {name: VectorFile(folder / f"few_{name}.gpkg").read([]).geometries for name in ("blocks", "buildings")}
+        few = {
+            name: shapely.get_parts(VectorFile(folder / f"few_{name}.gpkg").read([]).geometries)
+            for name in ("blocks", "buildings")
+        }
         # The copies are moved into the CRS of the other scenes.
         corner = np.array([200_000, 500_000]) - shapely.total_bounds(few["blocks"])[:2]
         shifts = [
@@ -257,10 +260,9 @@ def million_classified(data: Path) -> None:
 
     def label(path: Path) -> None:
         source = scenes.many_blocks(1_000_000)
-        name = gdal.OpenEx(str(source)).GetLayer(0).GetName()
         kind = "CASE WHEN fid % 5000 = 0 THEN CAST(1 + min(share_1 * 20, 4) AS INTEGER) END"
         path.unlink(missing_ok=True)
-        gdal.VectorTranslate(str(path), str(source), SQLStatement=f'SELECT *, {kind} AS label FROM "{name}"')
+        gdal.VectorTranslate(str(path), str(source), SQLStatement=f'SELECT *, {kind} AS label FROM "{source.stem}"')
 
     blocks = scenes.kept("labelled1000000.gpkg", label)
     outputs = {"OUTPUT": OUT / "classified.gpkg", "REPORT": OUT / "classified.html"}

@@ -84,3 +84,14 @@ def test_histograms_from_another_tool_name_their_coverage():
     blocks = vector("blocks.gpkg", BLOCKS, percent=[100.0, 100.0, 100.0, 90.0, 2.0, 1.0], **areas)
     run("hsbdkmeans", INPUT=blocks, COVERAGE_FIELD="percent", CLUSTERS=2, OUTPUT="types.gpkg")
     assert_two_pairs_and_two_nulls("types.gpkg")
+
+
+def test_berlin_blocks_that_the_raster_barely_reaches(data):
+    berlin = data / "urban/berlin"
+    common = {"BLOCKS": berlin / "blocks_in_raster.gpkg", "COVER": berlin / "landcover_1m.tif", "CLUSTERS": 3}
+    assert "The value 0 of" in run("blocktypes", block_types="types.gpkg", **common)["log"]
+    table = text_file("map.csv", "code,class\n0,\n1,1\n*,2")
+    run("blocktypes", CLASS_MAP=table, MIN_COVERAGE=0.9, block_types="types.gpkg", **common)
+    for row in records("types.gpkg"):
+        assert row["cover_frac"] == pytest.approx(row["cover"], abs=0.01)
+        assert (row["cluster"] is None) == (row["cover"] < 0.9)

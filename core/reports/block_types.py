@@ -125,6 +125,8 @@ def class_tree(typology: Typology) -> list[Html]:
     """The dendrogram of the classes."""
     dissimilarities = typology.table
     tree = Dendrogram.of(dissimilarities.matrix)
+    if tree.stage_heights == [0, 1] and (dissimilarities.matrix == 0).sum() == len(dissimilarities.matrix):
+        return []
     names = [
         dissimilarities.name_of(row) or heading.removeprefix(SHARE_PREFIX)
         for row, heading in enumerate(dissimilarities.headings)
