@@ -17,9 +17,11 @@ from .names import meaning, plain
 from .window_labels import too_many_values
 
 _USUAL_FIELDS = (*egis.CODE_FIELDS, "label", "class", *FOREST_MAP_FIELDS, egis.OLD_CODE_FIELD)
+# The class fields of training files from the Semi-Automatic Classification Plugin and from ArcGIS.
+_OTHER_TOOLS_FIELDS = ("macroclass_id", "mc_id", "classvalue")
 _ID_FIELDS = ("fid", "id", "objectid", "ogc_fid")
 # Fields that may hold the names of the codes in another field. At most this many are read.
-_NAME_FIELD = re.compile(r"name|nm$|label|desc|class|type|cover|legend|species|categor|lulc|명|이름|임상|수종")
+_NAME_FIELD = re.compile(r"name|nm$|info$|label|desc|class|type|cover|legend|species|categor|lulc|명|이름|임상|수종")
 _MAX_NAME_FIELDS = 4
 
 
@@ -28,7 +30,8 @@ def usual_code_field(layer: Features) -> str | None:
     for name in _USUAL_FIELDS:
         if found := layer.find_field(name):
             return found
-    return layer.styled_field()
+    of_other_tools = (layer.find_field(name) for name in _OTHER_TOOLS_FIELDS)
+    return layer.styled_field() or next(filter(None, of_other_tools), None)
 
 
 def find_code_field(layer: Features, wanted: str = "", parameter: str = "FIELD") -> str:
@@ -128,8 +131,12 @@ class CodeReader:
             has_one_name_each = all(plain(names[code]) == plain(name) for code, name in named if code is not None)
             if not names or not has_one_name_each:
                 continue
+            # A field that gives several codes one name is coarser than they are, and would merge their classes.
+            are_distinct = len(set(names.values())) == len(names)
+            if not are_distinct and not _is_named_after(field, self._field):
+                continue
             # A name that is not known may be a single feature's, unless several features share it.
-            are_shared = len(names) > 1 and len(set(names.values())) == len(names) and min(pairs.values()) > 1
+            are_shared = len(names) > 1 and are_distinct and min(pairs.values()) > 1
             are_known = 2 * sum(bool(meaning(name).kind) for name in names.values()) > len(names)
             if are_known or (not words and (are_shared or _is_named_after(field, self._field))):
                 return names
@@ -147,7 +154,7 @@ def _name_fields(layer: Features, field: str) -> list[str]:
 def _is_named_after(name_field: str, code_field: str) -> bool:
     """Whether one field is called the name of the other, as are class_name and class, or LC_NM and LC_CD."""
     stem = re.sub(r"_?(code|cd|id|no|value)$", "", code_field.lower())
-    return re.fullmatch(rf"({re.escape(stem)}|class)_?(name|nm)", name_field.lower()) is not None
+    return re.fullmatch(rf"({re.escape(stem)}|class)_?(name|nm|info)", name_field.lower()) is not None
 
 
 def codes_in_field(layer: Features, field: str, codes: Iterable[Code | None]) -> Codes:

@@ -22,6 +22,10 @@ _DECIDUOUS, _CONIFEROUS, _OTHER = VEGETATION
 _CLASS_OF_KIND = {names.DECIDUOUS: _DECIDUOUS, names.CONIFEROUS: _CONIFEROUS, names.MIXED: MIXED.value}
 _FOREST_TYPE_CODES = {310, 311, 320, 321}  # broadleaf and coniferous, at levels 2 and 3 of EGIS
 _MAX_ROWS_IN_MESSAGE = 60
+# Values that fill the ground without a label, in rasters that do not declare their nodata.
+_FILL_VALUES = frozenset({255, 65535, -128, -999, -9999, -32768})
+_HIGHEST_CODE_BESIDE_FILL = 100  # Where codes go higher, 255 may be one of them.
+FOREST_OR_NOT: Legend = {1: Entry(1, "Forest", "#2e7d32"), 2: Entry(2, "Non-forest", "#e8e4d8")}
 NO_FOREST_TYPES = (
     "The reference is EGIS level 1, which has one forest class and cannot tell forest types (deciduous, coniferous) "
     "apart. Use level-2 or level-3 sheets, or give a CLASS_MAP for the codes that level 1 does have, 100 to 700."
@@ -60,6 +64,18 @@ class Codes:
         words = (code for code in self.values | self.names.keys() if isinstance(code, str))
         found |= {word: self.names.get(word, word) for word in words}
         return {code: found[code] for code in in_order(found)}
+
+    @property
+    def fill_values(self) -> frozenset[Code]:
+        """The values that are plainly an undeclared nodata. A mask of 0 and 255 has none.
+
+        >>> Codes(frozenset({1, 2, 255}), legend={}).fill_values, Codes(frozenset({0, 255}), legend={}).fill_values
+        (frozenset({255}), frozenset())
+        """
+        found = (self.values & _FILL_VALUES) - self.named.keys()
+        rest = self.values - found
+        are_small = all(isinstance(code, int) and 0 <= code <= _HIGHEST_CODE_BESIDE_FILL for code in rest)
+        return frozenset(found if len(rest) > 1 and are_small else ())
 
     def label_of(self, code: Code) -> str:
         """A code as messages show it: with its name, if it has one."""
@@ -111,13 +127,28 @@ def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool =
     if codes.egis_level == 1:
         raise LandsightError(NO_FOREST_TYPES)
     named = codes.named
-    unlabelled = {code for code, name in named.items() if meaning(name) == names.UNLABELLED}
+    unlabelled = {code for code, name in named.items() if meaning(name) == names.UNLABELLED} | codes.fill_values
     present = codes.values - unlabelled
     if codes.is_official or _are_forest_types([named.get(code, "") for code in present], only_forest_types):
-        classes = {code: _vegetation_class(name) for code, name in named.items()}
+        classes = {code: _vegetation_class(name) for code, name in named.items()} | dict.fromkeys(unlabelled, LEFT_OUT)
         return ClassMap(classes, others=UNMATCHED, legend=VEGETATION, description=how_read(codes, by_name=True))
     class_map = as_given(replace(codes, values=present), None)
     return replace(class_map, classes=class_map.classes | dict.fromkeys(unlabelled, LEFT_OUT))
+
+
+def as_forest_or_not(codes: Codes) -> ClassMap | None:
+    """The class map to forest (1) and non-forest (2), if the names settle every code and some of them are forest."""
+    forest, non_forest = FOREST_OR_NOT
+    classes: dict[Code, int] = dict.fromkeys(codes.fill_values, LEFT_OUT)
+    for code, name in codes.named.items():
+        kind = meaning(name).kind
+        if kind == names.UNKNOWN:
+            classes[code] = LEFT_OUT
+        elif kind:
+            classes[code] = forest if kind in names.FOREST_KINDS else non_forest
+    if not codes.values <= classes.keys() or forest not in classes.values():
+        return None
+    return ClassMap(classes, others=UNMATCHED, legend=FOREST_OR_NOT, description=how_read(codes, by_name=True))
 
 
 def _with_forest_colours(legend: Legend) -> Legend:

@@ -1,7 +1,8 @@
 """What the name of a class means: the kind of cover that it stands for, in English or Korean.
 
 A name is either *the* name of a kind, such as "Broad-leaved forest", or names only a part of it, such as "Oak".
-The words come from NLCD, CORINE, ESA WorldCover, MODIS, FLAIR, EGIS and Korea's forest-type map.
+The words come from NLCD, CORINE, ESA WorldCover, Dynamic World, Copernicus' forest layers, MODIS, FLAIR, EGIS and
+Korea's forest-type map. The two forest types are also known in French, German and Spanish.
 """
 
 from __future__ import annotations
@@ -17,19 +18,25 @@ NON_FOREST, OTHER, UNKNOWN = "non-forest", "other", "unknown"
 FOREST_KINDS = (DECIDUOUS, CONIFEROUS, MIXED, FOREST)
 
 # Words that may stand beside the name of a kind without narrowing it.
-_FILLERS = r"\b(areas?|land|cover|class|type|the|and|or)\b"
+_FILLERS = r"\b(areas?|zones?|land|cover(ed)?|class|type|all|the|and|or)\b"
 _WOODS = r"forest(s|ed)?|wood(s|lands?|ed)?|trees?|stands?|canopy|산림(지역)?|숲|임지|입목지|수목|나무"
-_BROADLEAF = r"broad ?lea(f|fed|ved|ves)|hardwoods?|활엽(수림|수|림)?|feuillus?|laub(wald|holz)"
-_NEEDLELEAF = r"conifer(s|ous|es?)?|needle ?lea(f|fed|ved|ves)|softwoods?|침엽(수림|수|림)?|nadel(wald|holz)"
+_BROADLEAF = (
+    r"broad ?lea(f|fed|ved|ves)|hardwoods?|활엽(수림|수|림)?|feuillus?|laub(wald|holz|bäume)|frondosas|latifoliadas"
+)
+_NEEDLELEAF = (
+    r"con[ií]f[eè]r(s|ous|es?|as)?|needle ?lea(f|fed|ved|ves)|softwoods?|침엽(수림|수|림)?|résineux"
+    r"|nadel(wald|holz|bäume)"
+)
 _BROADLEAF_TREES = (
     r"oaks?|quercus|beech|fagus|birch|betula|maples?|acer|aspen|poplars?|populus|alder|alnus|chestnut|willows?"
-    r"|salix|fraxinus|eucalypt(us)?|mangroves?|참나무|상수리|신갈|자작나무|오리나무|밤나무|아까시|포플러|벚나무"
+    r"|salix|fraxinus|eucalypt(us)?|[de]bf|참나무|상수리|신갈|자작나무|오리나무|밤나무|아까시|포플러|벚나무"
+    r"|박달나무|물푸레|서어나무|때죽나무|호두나무|백합나무|느티나무|층층나무|고로쇠|가시나무|녹나무|굴거리|황칠|후박|새덕이|사스레피"
 )
 _CONIFER_TREES = (
     r"pines?|pinus|spruces?|picea|firs?|abies|larch|larix|cedars?|cypress|hemlock|tsuga|juniper|pseudotsuga"
-    r"|소나무|잣나무|낙엽송|곰솔|전나무|편백|삼나무|가문비|비자나무"
+    r"|[de]nf|소나무|잣나무|낙엽송|곰솔|전나무|편백|삼나무|가문비|비자나무"
 )
-_NO_FOREST = rf"(non|not|no|un) ?({_WOODS})|treeless|unstocked|비산림|무립목지|비임지"
+_NO_FOREST = rf"(non|not|no|un) ?({_WOODS})|no bosque|treeless|unstocked|비산림|무립목지|비임지"
 # In these patterns English words stand alone, while a Korean one may be part of a longer word.
 _WORD = r"(?<![a-z])(?:{})(?![a-z])"
 
@@ -46,15 +53,25 @@ class _Kind:
 _KINDS = (
     _Kind(
         UNKNOWN,
-        r"unknown|no ?data|un(labell?ed|classified|defined)|not classified|ignored?|void|미분류|불명|모름",
+        r"unknown|no ?data|un(labell?ed|classified|classifiable|defined)|not classified|ignored?|void|^outside$"
+        r"|미분류|불명|모름",
         r"clouds?|shadows?|unsure|uncertain|구름|그림자",
     ),
-    _Kind(NON_FOREST, _NO_FOREST, r"clear ?cuts?|cleared|felled|burn(t|ed)|non ?veget\w+|벌채|미립목|제지"),
-    _Kind("wetland", r"wetlands?|습지", r"marsh(es)?|swamps?|(peat ?)?bogs?|salines|(inter)?tidal|salt|갯벌|염전"),
+    _Kind(
+        NON_FOREST,
+        _NO_FOREST,
+        r"clear ?cuts?|cleared|felled|deforest(ed|ation)|burn(t|ed)|non ?veget\w+|벌채|미립목|제지",
+    ),
+    _Kind(
+        "wetland",
+        r"wetlands?|습지",
+        r"(salt)?marsh(es)?|swamps?(?! forest)|fens?|(peat ?)?bogs?|flooded vegetation|salines"
+        r"|(inter)?tidal|salt|갯벌|염전",
+    ),
     _Kind(
         "shrub",
         r"shrub(s|lands?)?|scrub|brush(wood)?|bush(es)?|관목(림|덤불)?",
-        r"moors?|heath(lands?)?|sclerophyllous",
+        r"moor(s|lands?)?|heath(er|lands?)?|sclerophyllous",
     ),
     _Kind(
         "crop",
@@ -68,32 +85,33 @@ _KINDS = (
     _Kind(MIXED, rf"^mixed$|mixed ?({_WOODS})|({_WOODS}) mixed|(침활 ?)?혼[효합]림|mischwald"),
     _Kind(
         "built",
-        r"urban|built( ?up)?|developed|settlements?|artificial( surfaces?)?$|시가화(건조)?(지역)?|시가지|도시",
+        r"urban|built( ?up)?|developed|settlements?|artificial( surfaces?|$)|시가화(건조)?(지역)?|시가지|도시",
         r"buildings?|roads?|streets?|rail(way)?s?|roofs?|hous(es?|ing)|residential|industrial|commercial|(air)?ports?"
         r"|harbour|(im)?pervious|paved|pavement|asphalt|concrete|transport|facilit(y|ies)|infrastructure|sites?"
-        r"|mixed use|sports?|cars?|건물|도로|철도|주거|공업|상업|교통|시설|공항|항만|혼합지역|운동장|문화",
+        r"|suburban|solar|mixed use|sports?|cars?"
+        r"|건물|도로|철도|주거|공업|상업|교통|시설|공항|항만|혼합지역|운동장|문화",
     ),
-    _Kind(FOREST, _WOODS, r"bamboo|plantations?|ligneous|죽림|대나무"),
+    _Kind(FOREST, _WOODS, r"bamboo|mangroves?|plantations?|ligneous|죽림|대나무"),
     _Kind(
         "water",
         r"(open |permanent )?water( ?bod(y|ies))?|수역|수계|^물$",
-        r"waters|rivers?|streams?|lakes?|ponds?|reservoirs?|sea|ocean|lagoons?|estuar(y|ies)|pools?"
-        r"|하천|호소|호수|저수지|바다|내륙수|해양수",
+        r"(fresh|salt|sea)water|waters|rivers?|streams?|lakes?|ponds?|reservoirs?|sea|ocean|lagoons?|estuar(y|ies)|pools?"
+        r"|수체|하천|호소|호수|저수지|바다|내륙수|해양수",
     ),
     _Kind(
         "grass",
         r"grass(es|lands?)?|herbaceu?ous( vegetation)?|초지|초원",
         r"pastures?|meadows?|hay|lawns?|golf|cemetery|sedge|lichens?|moss|tundra|rangeland|low vegetation"
-        r"|잔디|골프장|묘지",
+        r"|savannas?|steppe|잔디|골프장|묘지",
     ),
     _Kind(
         "bare",
         r"bare( soil| ground)?|barren|나(대)?지",
         r"soil|sands?|rocks?|cliff|beach(es)?|dunes?|riverbank|sparse(ly)?|desert|quarry|mining"
-        r"|암벽|바위|해변|모래|강기슭|채광",
+        r"|sediment|natural material|암벽|바위|해변|모래|강기슭|채광",
     ),
     _Kind("snow", r"(perennial )?(snow|ice)( snow| ice)?", r"glaciers?|빙하"),
-    _Kind(OTHER, r"others?|rest|background|기타|그 ?외|배경"),
+    _Kind(OTHER, r"others?|rest|background|autres?|sonstiges?|otr[oa]s?|기타|그 ?외|배경"),
 )
 
 
@@ -141,7 +159,8 @@ def meaning(name: str) -> Meaning:
     words = " ".join(re.sub(_FILLERS, " ", plain(name)).split())
     kind = next((kind for kind in _KINDS if _has(kind.whole, words) or _has(kind.parts, words)), None)
     if kind is None:
-        return Meaning()
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # as in ConiferousForest
+        return Meaning() if spaced == name else meaning(spaced)
     if kind.name in (DECIDUOUS, CONIFEROUS) and _names_both_types(words):
         return Meaning(MIXED, is_whole=True)
     rest = re.sub(_WORD.format(kind.whole), "", words)

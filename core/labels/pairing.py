@@ -8,12 +8,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..errors import LandsightError
 from ..language import tr
 from ..legend import VEGETATION, Entry, Legend
 from . import egis, names
 from .classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, Code, in_order, listed
-from .matching import NO_FOREST_TYPES, Codes, as_given, class_label, class_map_to_fill, for_learning, how_read
+from .matching import (
+    FOREST_OR_NOT,
+    NO_FOREST_TYPES,
+    Codes,
+    as_forest_or_not,
+    as_given,
+    class_label,
+    class_map_to_fill,
+    for_learning,
+    how_read,
+)
 from .names import meaning, plain
 from .partners import find_partners
 
@@ -29,6 +41,20 @@ class Pairing:
     legend: Legend  # the shared classes, as far as their names or colours are known
     notes: list[str]  # sentences that say how the classes were paired
     is_certain: list[bool]  # for each map: whether names alone paired it with the reference
+    assumed: tuple[int, ...] = ()  # the reference's codes whose names are not known, so that their numbers were used
+    refusal: str = ""  # what to say if the ground does not bear those numbers out
+
+    def require_borne_out(self, matrices: Sequence[np.ndarray], classes: Sequence[int]) -> None:
+        """Refuses the `assumed` numbers if a map would agree better with two of them exchanged.
+
+        Each error matrix has a map's `classes` as its rows, and the reference's as its columns.
+        """
+        places = [place for place, value in enumerate(classes) if value in self.assumed]
+        for matrix in matrices:
+            among = matrix[np.ix_(places, places)]
+            agreeing = among.diagonal()
+            if (among + among.T > agreeing[:, None] + agreeing).any():
+                raise LandsightError(self.refusal)
 
     def gives_same_classes(self, class_maps: Sequence[ClassMap]) -> bool:
         """Whether other class maps, one for each layer, give every code that occurs the same class."""
@@ -104,15 +130,20 @@ class _Pairer:
         self._table = table
         self._keeps_all = keeps_all
         self._notes: list[str] = []
+        self._assumed: list[int] = []
+        self._refusal_if_wrong = ""
         # A table, or the level of an EGIS map, recodes the reference first. What comes of that is paired.
         self._recoding = as_given(reference, table) if table is not None else _to_level_of_map(reference, maps)
         self._reference = reference
+        self._fill_values = reference.fill_values.difference(*(each.values for each in maps))
         if self._recoding is not None:
             classes: frozenset[Code] = frozenset(self._recoding.classes_of(reference.values))
             self._reference = Codes(classes, self._recoding.legend, layer=reference.layer)
         elif reference.egis_level:
             # Real sheets hold a few stray codes, which have no meaning.
             self._reference = replace(reference, values=reference.values & egis.covers().keys())
+        else:
+            self._reference = replace(reference, values=reference.values - self._fill_values)
         self._maps = [self._as_understood(each) for each in maps]
         self._named_maps = [each for each in self._maps if each.named]
 
@@ -149,13 +180,17 @@ class _Pairer:
             description = how_read(self._reference, by_name=bool(self._named_maps and self._reference.named))
             if self._reference.egis_level and self._named_maps:
                 for_reference = replace(for_reference, others=UNMATCHED)
-        is_named = self._reference.values <= self._reference.named.keys()
+            fill = dict.fromkeys(self._fill_values, LEFT_OUT)
+            for_reference = replace(for_reference, classes=for_reference.classes | fill)
+        is_named = self._reference.values <= self._reference.named.keys() and not self._assumed
         pairing = Pairing(
             codes=[*self._given_maps, self._given_reference],
             class_maps=[replace(each, legend=legend, description=description) for each in (*for_maps, for_reference)],
             legend=legend,
             notes=[description, *self._notes],
             is_certain=[is_named and bool(each.named) for each in self._given_maps],
+            assumed=tuple(self._assumed) if self._table is None else (),
+            refusal=self._refusal_if_wrong,
         )
         if not self._keeps_all:
             self._require_shared_classes(pairing)
@@ -168,6 +203,8 @@ class _Pairer:
         complete = [each.legend.keys() for each in self._maps if each.is_ours]
         foreign = [code for code in reference.values if complete and not any(code in each for each in complete)]
         numbers = {code: code for code in reference.values if isinstance(code, int)}
+        if _has_forest_types(reference) and any(_is_mask_beside(each, reference) for each in self._maps):
+            raise self._refusal(_Unclear(reference, list(reference.values), {}), self._maps[0])
         if words or (foreign and self._must_be_listed):
             raise self._refusal(_Unclear(reference, words or foreign, dict(numbers.items())), self._maps[0])
         legend = egis.legend(in_english=True) if reference.egis_level else dict(reference.legend)
@@ -187,21 +224,52 @@ class _Pairer:
         The map with the fewest classes comes first, because classes can be merged but not split.
         """
         bases = sorted(self._named_maps, key=lambda each: len(each.named))
-        attempts = [(base, False) for base in bases]
-        if self._reference.named and not self._reference.is_official:
-            attempts.append((self._reference, False))
-        if self._table is not None:
-            attempts.append((bases[0], True))
+        has_own_classes = bool(self._reference.named) and not self._reference.is_official
         failures = []
-        for base, trusts_numbers in attempts:
+        for base in [*bases, self._reference] if has_own_classes else bases:
             try:
-                return self._onto(base, trusts_numbers)
+                return self._onto(base, trusts_numbers=False)
             except _Unclear as failure:
-                failures.append(failure)
-        raise self._refusal(failures[0], bases[0])
+                failures.append((failure, base))
+        if coarsest := self._as_forest_or_not():
+            return coarsest, dict(FOREST_OR_NOT)
+        # The best guide has known names, and does not merely repeat the reference's.
+        guide = min(bases, key=lambda each: (_has_unknown_names(each), self._is_made_from_reference(each)))
+        refusal = self._refusal(next(failure for failure, base in failures if base is guide), guide)
+        if self._keeps_all and self._table is None:
+            raise refusal  # Layers of equal standing may differ anywhere, so the ground cannot confirm numbers.
+        try:
+            paired = self._onto(guide, trusts_numbers=True)
+        except _Unclear:
+            raise refusal from None
+        self._refusal_if_wrong = str(refusal)
+        if self._assumed:
+            labels = "; ".join(self._reference.label_of(code) for code in self._assumed)
+            self._notes.append(tr("These classes were paired by their numbers: {classes}.", classes=labels))
+        return paired
+
+    def _as_forest_or_not(self) -> list[ClassMap]:
+        """Class maps to forest and non-forest, where one layer divides the forest and another only the rest.
+
+        WorldCover beside a map of forest types is such a case. Otherwise the list is empty.
+        """
+        layers = [*self._maps, self._reference]
+        kinds = [{meaning(name).kind for name in layer.named.values()} & set(names.FOREST_KINDS) for layer in layers]
+        is_undivided = [each == {names.FOREST} for each in kinds]
+        # With one type alone, the other may be hidden in a class such as Other.
+        is_divided = [each >= {names.DECIDUOUS, names.CONIFEROUS} for each in kinds]
+        if not any(is_undivided) or sum(is_undivided) + sum(is_divided) < len(layers):
+            return []
+        class_maps = [class_map for layer in layers if (class_map := as_forest_or_not(layer))]
+        leaves_map_undecided = any(LEFT_OUT in each.classes.values() for each in class_maps[:-1])
+        return class_maps if len(class_maps) == len(layers) and not leaves_map_undecided else []
+
+    def _is_made_from_reference(self, layer: Codes) -> bool:
+        """Whether a layer is the reference, or numbers and names its classes as that does."""
+        return layer.named.items() <= self._reference.named.items()
 
     def _onto(self, base: Codes, trusts_numbers: bool) -> tuple[list[ClassMap], Legend]:
-        """Pairs all layers with the classes of one. With `trusts_numbers`, a table's number settles an unclear name."""
+        """Pairs all layers with the classes of one. With `trusts_numbers`, its number settles an unclear name."""
         shared = _Shared(base)
 
         def class_map_of(layer: Codes) -> ClassMap:
@@ -224,6 +292,7 @@ class _Pairer:
     def _named_onto(self, layer: Codes, shared: _Shared, base: Codes, trusts_numbers: bool) -> ClassMap:
         """The class map from a layer with names to the shared classes."""
         is_reference = layer is self._reference
+        is_like_reference = is_reference or (trusts_numbers and self._is_made_from_reference(layer))
         found = find_partners(layer.named, layer.values, shared.names)
         classes = found.classes
         if not is_reference or self._table is not None:
@@ -231,14 +300,17 @@ class _Pairer:
             undecided = [code for code in layer.values if classes.get(code) == LEFT_OUT]
             classes = _without_left_out(classes)
             for code in in_order(undecided):
-                if is_reference and code in shared.taken:
+                if is_like_reference and self._table is not None and code in shared.taken:
                     found.unclear.append(code)
                 else:
                     found.lacking.append(code)
         by_number = [code for code in layer.values if code not in layer.named]
-        if trusts_numbers and is_reference:
-            by_number += found.unclear
-            found.unclear = []
+        if trusts_numbers and is_like_reference:
+            settled = [code for code in found.unclear if self._number_settles(code, layer, shared, classes)]
+            by_number += settled
+            found.unclear = [code for code in found.unclear if code not in settled]
+            if is_reference:
+                self._assumed = [code for code in settled if isinstance(code, int)]
         # A number can stand for itself only where the names have not shown the layers to be numbered differently.
         moved = {value for code, value in classes.items() if code != value and code in shared.taken}
         is_renumbered = bool(moved - {LEFT_OUT}) if self._table is None else bool(moved & set(by_number))
@@ -254,6 +326,14 @@ class _Pairer:
             colour = layer.legend[code].colour if isinstance(code, int) and code in layer.legend else ""
             classes[code] = shared.add(code, layer.named[code], colour)
         return ClassMap(classes)
+
+    def _number_settles(self, code: Code, layer: Codes, shared: _Shared, classes: dict[Code, int]) -> bool:
+        """Whether a code with an unclear name may be the class of its number. A table's numbers always may."""
+        if self._table is not None:
+            return True
+        if not isinstance(code, int) or code not in shared.names or code in classes.values():
+            return False
+        return not meaning(layer.named[code]).kind
 
     def _numbered_like(self, leader: Codes, for_leader: ClassMap, reference: Codes, shared: _Shared) -> ClassMap:
         """The class map of a reference without names, whose numbers are taken to be those of the map `leader`."""
@@ -362,6 +442,17 @@ def _without_left_out(classes: dict[Code, int]) -> dict[Code, int]:
 
 def _has_forest_types(codes: Codes) -> bool:
     return any(meaning(name).kind in (names.DECIDUOUS, names.CONIFEROUS) for name in codes.named.values())
+
+
+def _has_unknown_names(codes: Codes) -> bool:
+    return not all(meaning(name).kind for name in codes.named.values())
+
+
+def _is_mask_beside(mapped: Codes, reference: Codes) -> bool:
+    """Whether a map of 0 and 1 lacks a forest type of the reference. Its 1 is then more likely all forest."""
+    types = (names.DECIDUOUS, names.CONIFEROUS)
+    typed = {code for code in reference.values if meaning(reference.named.get(code, "")).kind in types}
+    return mapped.values == {0, 1} and 1 in typed and len(typed) > 1
 
 
 def _classes_text(mapped: Codes) -> str:

@@ -47,6 +47,8 @@ def find_partners(named: Mapping[Code, str], present: Collection[Code], classes:
         including = next((whole_kinds[kind] for kind in own.within if kind in whole_kinds), None)
         is_too_broad = any(_includes(own, each) for each in free)
         is_unknown = has_other and not own.kind
+        # A plantation is of one forest type or the other, and surely not Other.
+        is_of_some_type = own.kind == names.FOREST and whole_kinds.keys() >= {names.DECIDUOUS, names.CONIFEROUS}
         is_further_class = has_same_vocabulary and including is None
         may_be_a_synonym = not is_further_class and any(_may_be_same(own, each) for each in free)
         if own.kind == names.UNKNOWN:
@@ -55,7 +57,7 @@ def find_partners(named: Mapping[Code, str], present: Collection[Code], classes:
             found.classes[code] = whole_kinds[own.kind]
         elif _is_forest_of_no_type(own, named, meanings.values()):
             found.classes[code] = LEFT_OUT
-        elif is_too_broad or is_unknown or may_be_a_synonym:
+        elif is_too_broad or is_of_some_type or is_unknown or may_be_a_synonym:
             found.unclear.append(code)
         elif including is not None:
             found.classes[code] = including
@@ -90,8 +92,11 @@ def _is_forest_of_no_type(own: Meaning, named: Mapping[Code, str], classes: Coll
     types = {names.DECIDUOUS, names.CONIFEROUS}
     if not any(each.kind in types for each in classes) or Meaning(names.FOREST, is_whole=True) in classes:
         return False
-    has_types_too = any(meaning(name).kind in types for name in named.values())
-    return own.kind == names.MIXED or (own.kind == names.FOREST and has_types_too)
+    if own.kind != names.FOREST:
+        return own.kind == names.MIXED
+    own_types = types & {meaning(name).kind for name in named.values()}
+    # Beside one type alone, such as Pine, "Forest" is the rest of the forest, and leaving it out would hide errors.
+    return own_types == types if own.is_whole else bool(own_types)
 
 
 def _includes(broad: Meaning, narrow: Meaning) -> bool:

@@ -269,6 +269,8 @@ def describe(path: str | Path, name: str = "") -> Raster:
         is_virtual = dataset.GetDriver().ShortName == "VRT"
         items = dataset.GetMetadata().items()
         about = {key.removeprefix(ABOUT_PREFIX).lower(): text for key, text in items if key.startswith(ABOUT_PREFIX)}
+        if is_virtual and len(bands) == 1 and (learnt := _learnt_ground_of_sheets(path)):
+            about.setdefault(LEARNT_GROUND, learnt)
     raster = Raster(
         path=path,
         name=name or Path(path).stem,
@@ -282,6 +284,23 @@ def describe(path: str | Path, name: str = "") -> Raster:
         file_legend=legend,
     )
     return raster.with_style(raster_style(qml_beside(path)))
+
+
+def _learnt_ground_of_sheets(path: str) -> str:
+    """The ground that was learnt for any sheet of a mosaic of Landsight's maps. A VRT does not repeat such metadata."""
+    texts: dict[str, None] = {}
+    waiting = source_paths(path)
+    for source in waiting:
+        if not os.path.isfile(source):
+            continue
+        sheet = open_raster(source)
+        texts[sheet.GetMetadataItem(ABOUT_PREFIX + LEARNT_GROUND.upper()) or "[]"] = None
+        if is_vrt_name(source):
+            waiting += [inner for inner in source_paths(source) if inner not in waiting]
+        elif not sheet.GetMetadataItem(LEGEND_KEY):
+            break  # This is no mosaic of our maps, and it may have thousands of sheets.
+    parts = [part for text in texts for part in json.loads(text)]
+    return json.dumps(parts) if parts else ""
 
 
 def require_readable(rasters: Sequence[Raster]) -> None:

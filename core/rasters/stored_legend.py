@@ -124,12 +124,16 @@ def _row_values(columns: list[_Column]) -> list[int]:
 
 
 def _row_names(columns: list[_Column]) -> list[str]:
-    """The texts of the column that is marked as names, or is headed like names, or else of the first with words."""
+    """The texts of the column that is marked as names, or is headed like names, or else of any with words.
+
+    Among equals, the most detailed column wins. CORINE's table, for one, has names at three levels.
+    """
     worded = [
         column
         for column in columns
         if any(isinstance(text, str) and class_name(text, "") and not text.startswith("#") for text in column.values)
     ]
+    worded.sort(key=lambda column: -len(set(column.values)))
     candidates = [column for column in worded if column.usage == gdal.GFU_Name]
     candidates += [column for hint in _NAME_HINTS for column in worded if hint in column.key]
     candidates += worded

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Window
 from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of_unmatched
-from ..labels.matching import for_learning, pairing_sentence
+from ..labels.matching import Codes, as_forest_or_not, for_learning, pairing_sentence
 from ..labels.reference import Reference, labels_by_window
 from ..labels.window_labels import WindowLabels, classes_of
 from ..legend import Legend, for_new_map
@@ -36,7 +36,7 @@ def fit_rule(
     'scoring'.
     """
     codes = reference.codes(progress.part(0, _CODES_SHARE))
-    class_map = for_learning(codes, table, only_forest_types=True)
+    class_map = for_fitting(codes, table)
     for note in (*reference.notes, class_map.description, pairing_sentence(codes, class_map)):
         progress.info(note)
     warn_of_unmatched(class_map.codes_giving(UNMATCHED, codes.values), progress)
@@ -66,6 +66,14 @@ def fit_rule(
     if not rule.thresholds:
         raise LandsightError("NDVI does not tell the reference's classes apart at all. Check RED_BAND and NIR_BAND.")
     return rule, for_new_map(classes, class_map.legend), mean_iou
+
+
+def for_fitting(codes: Codes, table: ClassMap | None) -> ClassMap:
+    """The class map for fitting. Land cover without forest types that has too many classes becomes forest or not."""
+    class_map = for_learning(codes, table, only_forest_types=True)
+    if table is None and len(class_map.classes_of(codes.values)) > MAX_FITTED_CLASSES:
+        return as_forest_or_not(codes) or class_map
+    return class_map
 
 
 def _window_histogram(image: NdviImage, classes: list[int], task: tuple[Window, WindowLabels]) -> np.ndarray:
