@@ -2,6 +2,7 @@
 
 import colorsys
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from support import ROOT, cells, column, raster, records, refused, run, text_fil
 from landsight.core.blocks.dissimilarity import read_dissimilarities
 from landsight.core.blocks.table_fitting import fit_matrix
 from landsight.core.legend import rgb
+from landsight.core.rasters.vectors import VectorFile
 
 NAMES = np.array(["Villas", "Terraces", "도심"])
 COUNT = 240
@@ -149,6 +151,27 @@ def test_neighbours_outline_and_form_tell_what_the_cover_cannot():
     )
 
 
+def test_from_an_image_alone_as_the_tutorial_prints_it():
+    # Blocks of 16 by 16 pixels have 4 or 12 rows of roof, in red or in grey, and grass below.
+    rng = np.random.default_rng(0)
+    types, is_red = np.arange(64) % 2, np.arange(64) // 2 % 2
+    is_roof = np.arange(16)[None, :, None] < (4 + 8 * types)[:, None, None]
+    classes = np.broadcast_to(is_roof * (1 + is_red[:, None, None]), (64, 16, 16))
+    classes = classes.reshape(8, 8, 16, 16).swapaxes(1, 2).reshape(128, 128)
+    colours = np.array([[60, 130, 50], [140, 140, 150], [200, 70, 60]])
+    raster("image.tif", (colours.T[:, classes] + rng.integers(-9, 10, (3, 128, 128))).astype(np.uint8))
+    corners = [(16 * (n % 8), 16 * (n // 8)) for n in range(64)]
+    samples = [cells(x + 4, y + top, x + 12, y + top + 3) for top in (0, 13) for x, y in corners[:16]]
+    vector("samples.gpkg", samples, label=[("grey roof", "red roof")[red] for red in is_red[:16]] + ["grass"] * 16)
+    labels = [*NAMES[types[:20]].tolist(), *[None] * 44]
+    vector("blocks.gpkg", [cells(x, y, x + 16, y + 16) for x, y in corners], label=labels)
+
+    section = (ROOT / "docs/block-study.md").read_text(encoding="utf-8").split("## From an image alone")[1]
+    for name, arguments in re.findall(r"^qgis_process run (\S+) -- (.*)$", section, re.MULTILINE):
+        run(name, **dict(argument.split("=") for argument in arguments.split()))
+    assert column("types.gpkg", "type") == NAMES[types].tolist()
+
+
 def edited(path, change):
     record = json.loads(Path(path).read_text(encoding="utf-8"))
     change(record)
@@ -248,7 +271,9 @@ def test_stability_finds_the_number_of_types_which_get_telling_names_and_like_co
 def test_berlin_from_ten_labels_a_type(data):
     groups = json.loads((data / "urban/berlin/type_groups.json").read_text(encoding="utf-8"))
     group_of = {code: name for name, codes in groups.items() for code in codes}
-    rows = [row for row in records(data / "urban/berlin/blocks_citywide.gpkg")[::3] if row["type"] in group_of]
+    names = ["type", "roof", "green_roof", "unsealed", *(f"paved{n}" for n in range(1, 6))]
+    values = np.array(VectorFile(data / "urban/berlin/blocks_citywide.gpkg").read(names).columns, float).T[::3]
+    rows = [dict(zip(names, row, strict=True)) for row in values.tolist() if row[0] in group_of]
     truth = np.array([group_of[row["type"]] for row in rows])
     labels = np.full(len(rows), None)
     rng = np.random.default_rng(0)

@@ -72,8 +72,10 @@ def learn_types(
     _require_geometry(layer, settings.neighbours, settings.outline)
     with_outlines = settings.neighbours or settings.outline
     reading = replace(reading, label_fields=[settings.type_field], with_outlines=with_outlines)
-    blocks = read_shares(layer, reading, progress.part(0, _READING_PART))
-    return learn_from(blocks, settings, progress.part(_READING_PART, 1))
+    # No name here holds the blocks, so that their memory is freed once they are arranged.
+    return learn_from(
+        read_shares(layer, reading, progress.part(0, _READING_PART)), settings, progress.part(_READING_PART, 1)
+    )
 
 
 def learn_from(blocks: BlockShares, settings: LearnSettings, progress: Progress = SILENT) -> Classification:

@@ -98,8 +98,9 @@ def _place_blocks(blocks: Features, grid: Grid, progress: Progress) -> _PlacedBl
     for polygons in block_polygons(blocks, grid.crs, progress):
         outlines.append(Outlines.of(polygons, grid, count))
         areas.append(shapely.area(polygons) / pixel_area)
-        on_raster.append(_shares_on_raster(polygons, grid))
-        locations.append(_locations(polygons, areas[-1], grid))
+        boxes = shapely.bounds(polygons)
+        on_raster.append(_shares_on_raster(polygons, boxes, grid))
+        locations.append(_locations(polygons, boxes, areas[-1], grid))
         count += len(polygons)
     return _PlacedBlocks(
         outlines=Outlines.joined(outlines),
@@ -109,13 +110,13 @@ def _place_blocks(blocks: Features, grid: Grid, progress: Progress) -> _PlacedBl
     )
 
 
-def _shares_on_raster(polygons: np.ndarray, grid: Grid) -> np.ndarray:
+def _shares_on_raster(polygons: np.ndarray, boxes: np.ndarray, grid: Grid) -> np.ndarray:
     """The share of each block's area that lies within the raster's outline."""
     corners = grid.to_world(np.array([0, grid.width, grid.width, 0]), np.array([0, 0, grid.height, grid.height]))
     outline = shapely.Polygon(np.column_stack(corners))
-    shapely.prepare(outline)
     shares = np.ones(len(polygons))
-    sticks_out = ~shapely.covers(outline, polygons)
+    columns, rows = grid.to_pixels(boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]])
+    sticks_out = ((columns < 0) | (columns > grid.width) | (rows < 0) | (rows > grid.height)).any(axis=1)
     inside = shapely.intersection(polygons[sticks_out], outline)
     shares[sticks_out] = ratio(shapely.area(inside), shapely.area(polygons[sticks_out]))
     return shares
@@ -126,9 +127,8 @@ def _pixel_sides(grid: Grid) -> np.ndarray:
     return np.reshape(grid.transform, (2, 3))[:, 1:]
 
 
-def _locations(polygons: np.ndarray, areas_in_pixels: np.ndarray, grid: Grid) -> np.ndarray:
+def _locations(polygons: np.ndarray, boxes: np.ndarray, areas_in_pixels: np.ndarray, grid: Grid) -> np.ndarray:
     """A column and a row for each block: inside it, if it is thin enough that it may miss every pixel centre."""
-    boxes = shapely.bounds(polygons)
     points = (boxes[:, :2] + boxes[:, 2:]) / 2
     # With far more area than outline, in pixels, a block is sure to hold a centre, and the costly point is spared.
     shorter_side = np.abs(_pixel_sides(grid)).sum(axis=0).min()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..geo.features import BATCH
 from .form_fields import FOOTPRINT, FormHistogram
 from .shares import COMPACTNESS, MIDDLE, SQUARE_METRES, BlockShares
 
@@ -36,17 +37,26 @@ class BlockSpace:
 
     def points(self, blocks: BlockShares) -> np.ndarray:
         """The (blocks, dimensions) points. The blocks' fields must be in the order of the rows of `members`."""
-        parts = [self._cover(blocks.shares)]
-        parts += [_shares_above(blocks.form[histogram], histogram) for histogram in self.form]
-        if self.neighbours and blocks.surroundings is not None:
-            parts.append(self._cover(blocks.surroundings))
-        if self.outline and blocks.outlines is not None:
-            parts.append(_SIZE_WEIGHT * np.log(blocks.outlines[:, [SQUARE_METRES]]))
-            parts.append(_COMPACTNESS_WEIGHT * blocks.outlines[:, [COMPACTNESS]])
-        points = np.hstack(parts) if len(parts) > 1 else parts[0]
+        count = len(blocks.shares)
+        points = np.empty((count, self.dimensions))
+        # In portions, because a million blocks would take twice the memory.
+        for start in range(0, count, BATCH):
+            portion = slice(start, start + BATCH)
+            points[portion] = np.hstack(self._parts(blocks, portion))
         if self.usual is not None:
             np.copyto(points, self.usual, where=np.isnan(points))
         return points
+
+    def _parts(self, blocks: BlockShares, portion: slice) -> list[np.ndarray]:
+        """The columns of each measure, for some of the blocks."""
+        parts = [self._cover(blocks.shares[portion])]
+        parts += [_shares_above(blocks.form[histogram][portion], histogram) for histogram in self.form]
+        if self.neighbours and blocks.surroundings is not None:
+            parts.append(self._cover(blocks.surroundings[portion]))
+        if self.outline and blocks.outlines is not None:
+            parts.append(_SIZE_WEIGHT * np.log(blocks.outlines[portion, [SQUARE_METRES]]))
+            parts.append(_COMPACTNESS_WEIGHT * blocks.outlines[portion, [COMPACTNESS]])
+        return parts
 
     @property
     def dimensions(self) -> int:

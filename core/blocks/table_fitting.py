@@ -27,7 +27,7 @@ _PENALTY = 0.02
 _STANDARD_ERRORS = 2
 
 # These keep a fit to about a second, however many labels and classes there are.
-_MOST_DISTANCES = 5000  # from a block to a type
+_MOST_DISTANCES = 25_000  # from a block to a type
 _BLOCKS_PER_TYPE = (3, 50)  # the least and the most, if a type has so many
 _MOST_CLASSES_JOINED = 48  # the largest ones
 _PAIRS_TRIED_AT_EVERY_HEIGHT = 10
