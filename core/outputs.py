@@ -119,6 +119,12 @@ class Outputs:
                 require_replaceable(path)
         return claim.draft
 
+    def withdraw(self, draft: Path) -> None:
+        """Drops a draft, so that its target and the files beside that are left alone."""
+        self._claims = [claim for claim in self._claims if claim.folder != draft.parent]
+        _owners.pop(draft.parent, None)
+        shutil.rmtree(draft.parent, ignore_errors=True)
+
     def refuse_input(self, path: Path, target: Path) -> None:
         """Raises an error if `path`, which is written for the output `target`, belongs to an input."""
         if not self._inputs.include(path):

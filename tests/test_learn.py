@@ -72,7 +72,7 @@ def test_words_in_another_crs_give_a_named_map_and_a_model_that_segment_runs_ali
     assert "WARNING" not in done["log"] + again["log"]
 
 
-@pytest.mark.parametrize(("bands", "network"), [(1, None), (15, None), (3, SHIPPED_MODEL)])
+@pytest.mark.parametrize(("bands", "network"), [(1, None), (15, None), (3, SHIPPED_MODEL.with_suffix(".int8.onnx"))])
 def test_the_graph_gives_the_scores_that_were_fitted(bands, network):
     runtime = pytest.importorskip("onnxruntime")
     random = np.random.default_rng(0)
@@ -213,6 +213,18 @@ def test_labels_far_apart_on_a_huge_image_read_little_of_it(monkeypatch):
     run("learn", INPUT=image, REFERENCE=labels, EXTENT=f"{left},{right},{bottom},{top}", OUTPUT="map.tif")
     assert (pixels("map.tif") == truth).mean() > 0.95
     assert sum(sizes) < 5e6
+
+
+def test_the_numbers_and_the_order_of_the_labels_do_not_change_the_map():
+    values, truth = scene(noise=900)
+    places = squares(truth)
+    given = inputs(values, truth, places)
+    first = run("learn", **given, OUTPUT="first.tif")
+    renumbered = np.array([0, 30, 10, 20])
+    given["REFERENCE"] = vector("other.gpkg", boxes(places[::-1]), class_=renumbered[truth[tuple(places[::-1].T)]])
+    second = run("learn", **given, OUTPUT="second.tif")
+    assert second["MEAN_IOU"] == pytest.approx(first["MEAN_IOU"])
+    assert np.array_equal(pixels("second.tif"), renumbered[pixels("first.tif")])
 
 
 def test_labels_of_one_class_are_refused():

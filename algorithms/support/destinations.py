@@ -70,6 +70,7 @@ class Destinations:
         self._algorithm = algorithm
         self._parameters = dict(parameters)
         self._context = context
+        self._outputs = outputs
         self._progress = progress
         self.results: dict[str, Any] = {}
         self._drafts: dict[str, Path] = {}
@@ -93,6 +94,18 @@ class Destinations:
         if name not in self._drafts:
             raise LandsightError(f"{name} is empty. Give a file name, or choose a temporary output.")
         return self._drafts[name]
+
+    def withdraw(self, name: str) -> None:
+        """Gives up a file output that turns out to have no content. An earlier file of that name stays as it is."""
+        if name not in self._drafts:
+            return
+        self._conversions.pop(name, None)
+        self._outputs.withdraw(self._drafts.pop(name))
+        self._temporary.discard(name)
+        to_load = self._context.layersToLoadOnCompletion()
+        if to_load.pop(self.results[name], None) is not None:
+            self._context.setLayersToLoadOnCompletion(to_load)
+        self.results[name] = None
 
     def run_name(self, name: str) -> str:
         """What tells one resumable run from another with the same inputs: the output's path.

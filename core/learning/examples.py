@@ -8,11 +8,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
 from ..accuracy.labelled_points import LabelledPoints
-from ..arithmetic import ranges
+from ..arithmetic import divide_up, ranges
 from ..geo.grid import Grid, Window, split
 from ..geo.scanline import Outlines
 from ..labels.classmap import CONFLICT, LOWEST_CLASS, NO_DATA, ClassMap
@@ -20,6 +21,7 @@ from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference, in_part
 from ..labels.window_labels import classes_of
 from ..progress import Progress
+from .fitting import MOST_DRAWN_POLYGONS
 
 Labels = Reference | LabelledPoints
 
@@ -30,9 +32,10 @@ _PIXEL_BUDGET = 4_200_000
 _HALO_COST = 4000
 _WINDOWS_OF_A_POLYGON = 16
 # Pixels of one polygon are much alike, so more of them would only take longer.
-_EXAMPLES = 8000
+_EXAMPLES = 9000
 _MOST_OF_A_POLYGON = 300
-_FEWEST_OF_A_POLYGON = 3
+# A larger patch of a raster is part of a land-cover map. It is cut into squares, which can be left out in turn.
+_PATCH_SIDE = 64
 _SCAN_SIDE = 4 * SIDE  # of the windows in which a raster is searched for labels
 
 
@@ -61,11 +64,9 @@ class Drawn:
     is_complete: bool  # false if the labels were too many to read them all
 
 
-def draw_examples(
-    labels: Labels, grid: Grid, class_map: ClassMap, part: str, random: np.random.Generator, progress: Progress
-) -> Drawn:
+def draw_examples(labels: Labels, grid: Grid, class_map: ClassMap, part: str, seed: int, progress: Progress) -> Drawn:
     """Reads labels on their grid, within a part of the checkerboard, and draws pixels from each polygon."""
-    windows = _windows_by_need(labels, grid, class_map, random, progress)
+    windows = _windows_by_need(labels, grid, class_map, np.random.default_rng(seed), progress)
     pieces = [np.empty((4, 0), np.int64)]
     masks = []
     conflicts = cost = 0
@@ -75,35 +76,55 @@ def draw_examples(
         if cost > _PIXEL_BUDGET:
             is_complete = False
             break
-        classes, polygons = _read_window(labels, window, class_map)
+        classes, polygons = _read_window(labels, window, class_map, part)
         conflicts += int(np.count_nonzero(classes == CONFLICT))
-        all_rows, all_columns = np.ogrid[window.top : window.bottom, window.left : window.right]
-        is_labelled = (classes >= LOWEST_CLASS) & in_part(all_columns, all_rows, grid, part)
+        is_inside = _well_inside(window, grid, part)
+        is_labelled = (classes >= LOWEST_CLASS) & is_inside
         rows, columns = np.nonzero(is_labelled)
         if len(rows):
             cost += int(np.ptp(rows) * np.ptp(columns)) + _HALO_COST
-            masks.append((grid.cut(window), is_labelled))
+            # An intricate outline would be coarsened, and reach into the squares for scoring. Whole squares do not.
+            masks.append((grid.cut(window), is_labelled if part == "all" else is_inside))
             places = [rows + window.top, columns + window.left]
             pieces.append(np.stack([*places, classes[is_labelled], polygons[is_labelled]]))
-    examples = _thinned(np.concatenate(pieces, axis=1), random)
+    examples = _thinned(np.concatenate(pieces, axis=1), np.random.default_rng(seed))
     return Drawn(examples, masks, conflicts, is_complete)
+
+
+def _well_inside(window: Window, grid: Grid, part: str) -> np.ndarray:
+    """The pixels of a part of the checkerboard that touch no other part. Learnt ground has a margin of one pixel."""
+    is_inside = np.ones(window.shape, bool)
+    if part != "all":
+        rows, columns = np.ogrid[window.top : window.bottom, window.left : window.right]
+        for down, across in product((-1, 1), repeat=2):
+            neighbours = np.clip(columns + across, 0, grid.width - 1), np.clip(rows + down, 0, grid.height - 1)
+            is_inside &= in_part(*neighbours, grid, part)
+    return is_inside
 
 
 def _thinned(pixels: np.ndarray, random: np.random.Generator) -> Examples:
     """Draws from (4, pixels) rows, columns, classes and polygons, so that no polygon gives more than its share."""
-    rows, columns, classes, polygons = pixels
+    rows, columns, classes, polygons = pixels[:, np.argsort((pixels[0] << 32) + pixels[1])]
     _, class_index = np.unique(classes, return_inverse=True)
+    # Polygons go by their first pixel, so that neither the order of a layer nor its class numbers change the draw.
     keys = polygons * (class_index.max(initial=0) + 1) + class_index
+    _, first_pixels, key_index = np.unique(keys, return_index=True, return_inverse=True)
+    keys = first_pixels[key_index]
     order = np.argsort(keys, kind="stable")
     _, starts, areas = np.unique(keys[order], return_index=True, return_counts=True)
-    share = np.clip(_EXAMPLES // max(len(areas), 1), _FEWEST_OF_A_POLYGON, _MOST_OF_A_POLYGON)
-    counts = np.minimum(areas, share)
+    # The classes share the examples evenly, and their polygons by the roots of their areas.
+    class_of_polygon = class_index[order[starts]]
+    roots = np.sqrt(areas)
+    shares = roots / np.bincount(class_of_polygon, roots)[class_of_polygon] / (class_index.max(initial=0) + 1)
+    wanted = np.minimum(_EXAMPLES * shares, np.minimum(areas, _MOST_OF_A_POLYGON))
+    if len(areas) <= MOST_DRAWN_POLYGONS:
+        wanted = np.ceil(wanted)
+    counts = (wanted + random.random(len(wanted))).astype(int)  # Of a map's many specks, only some get a pixel.
     polygon = np.repeat(np.arange(len(areas)), counts)
     # Each polygon's pixels are cut into equal stretches, and one is drawn from each.
-    steps = (areas / counts)[polygon]
-    offsets = (ranges(np.zeros_like(counts), counts) + random.random(len(polygon))) * steps
+    offsets = (ranges(np.zeros_like(counts), counts) + random.random(len(polygon))) * areas[polygon] / counts[polygon]
     kept = order[starts[polygon] + offsets.astype(int)]
-    return Examples(rows[kept], columns[kept], classes[kept], polygon, steps)
+    return Examples(rows[kept], columns[kept], classes[kept], polygon, (areas / wanted)[polygon])
 
 
 def _windows_by_need(
@@ -189,15 +210,19 @@ def _cells_of_raster(reference: Reference, class_map: ClassMap, progress: Progre
                 yield _Cell(value, cell.top // SIDE, cell.left // SIDE)
 
 
-def _read_window(labels: Labels, window: Window, class_map: ClassMap) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel of a window: its class or the reason for none, and a number for its polygon."""
+def _read_window(labels: Labels, window: Window, class_map: ClassMap, part: str) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel of a window: its class or the reason for none, and a number for its polygon.
+
+    Polygons that a checkerboard cuts up are numbered by their pieces, like a raster's patches.
+    """
     if isinstance(labels, LabelledPoints):
         return _read_points(labels, window, class_map)
     [window_labels] = labels.labels_in([window], class_map)
     classes = classes_of(window_labels)
-    if isinstance(labels, PolygonReference):
+    if isinstance(labels, PolygonReference) and part == "all":
         return _with_rings(labels, window, classes, class_map)
-    return classes, _patches(classes, window, labels.grid)
+    first_number = 2 * SIDE * (window.top * divide_up(labels.grid.width, SIDE) + window.left)
+    return classes, _patches(np.where(_well_inside(window, labels.grid, part), classes, NO_DATA), first_number)
 
 
 def _read_points(points: LabelledPoints, window: Window, class_map: ClassMap) -> tuple[np.ndarray, np.ndarray]:
@@ -240,12 +265,16 @@ def _with_rings(
     return classes, numbers
 
 
-def _patches(classes: np.ndarray, window: Window, grid: Grid) -> np.ndarray:
-    """Numbers the connected patches of each class in a window, differently from those of any other window."""
+def _patches(classes: np.ndarray, first_number: int) -> np.ndarray:
+    """Numbers the connected patches of each class in a window. The numbers stay below `first_number` + 2 SIDE²."""
     from scipy import ndimage
 
-    numbers = np.zeros(window.shape, np.int64)
+    rows, columns = np.indices(classes.shape) // _PATCH_SIDE
+    squares = SIDE**2 + rows * SIDE + columns
+    numbers = np.zeros(classes.shape, np.int64)
     for value in np.unique(classes[classes >= LOWEST_CLASS]):
-        patches, _ = ndimage.label(classes == value, structure=np.ones((3, 3)))
-        numbers += patches
-    return numbers + (window.top * grid.width + window.left) * SIDE
+        is_own = classes == value
+        patches, _ = ndimage.label(is_own, structure=np.ones((3, 3)))
+        is_large = np.bincount(patches.ravel()) > _PATCH_SIDE**2
+        numbers[is_own] = np.where(is_large[patches], squares, patches)[is_own]
+    return numbers + first_number

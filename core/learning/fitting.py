@@ -15,6 +15,9 @@ import numpy as np
 from .head import Affine, Branch, Head, softmax, with_squares
 from .messages import Layout
 
+# More polygons than this are a land-cover map. They count by their areas, and need not each come out as labelled.
+MOST_DRAWN_POLYGONS = 400
+
 # These were chosen on half of the Sentinel-2 patches, a part of Zion, and aerial imagery; see docs/learn.md.
 _PENALTY = 0.012  # on the squares of the weights
 _STEPS = 30
@@ -34,7 +37,6 @@ _LEAST_SHARE = 0.01  # of an even share
 _SHARE_STEPS = 20
 # Repairs:
 _WRONG_SHARE = 0.2  # of a polygon's pixels. Fewer may well be gaps and edges that a rough outline took in.
-_MOST_POLYGONS = 400  # More are a land-cover map, whose every polygon need not come out as labelled.
 _MOST_REPAIRS = 64
 _REPAIR_DIRECTIONS = 12
 _REPAIR_REACH = 1.3  # times the squared distance that holds the wrong pixels
@@ -54,9 +56,16 @@ class Labelled:
         """The pixels that a mask selects."""
         return Labelled(self.features[kept], self.classes[kept], self.polygons[kept], self.areas[kept])
 
+    @property
+    def are_drawn(self) -> bool:
+        """Whether the polygons are few enough to have been drawn one by one."""
+        return int(np.count_nonzero(np.bincount(self.polygons))) <= MOST_DRAWN_POLYGONS
+
     def weights(self) -> np.ndarray:
-        """The classes weigh the same. A polygon weighs as the root of its area, so that a small correction counts."""
-        weights = self.areas / np.sqrt(np.bincount(self.polygons, self.areas)[self.polygons])
+        """The classes weigh the same. A drawn polygon weighs as the root of its area, so that a small one counts."""
+        weights = self.areas.astype(float)
+        if self.are_drawn:
+            weights /= np.sqrt(np.bincount(self.polygons, self.areas)[self.polygons])
         weights /= np.bincount(self.classes, weights)[self.classes]
         return np.asarray(weights / weights.sum(), np.float32)
 
@@ -157,7 +166,8 @@ def _gaussian_scores(coordinates: np.ndarray, classes: np.ndarray) -> Affine:
 def _colour_bumps(coordinates: np.ndarray, classes: np.ndarray, random: np.random.Generator) -> Affine:
     class_count = int(classes.max()) + 1
     each = max(min(_BUMPS_OF_A_CLASS, _MOST_BUMPS // class_count), 1)
-    centres = np.vstack([typical_points(coordinates[classes == index], each, random) for index in range(class_count)])
+    in_order = dict.fromkeys(classes.tolist())  # as they lie on the image, whatever their numbers
+    centres = np.vstack([typical_points(coordinates[classes == index], each, random) for index in in_order])
     return _bumps(centres, np.quantile(squared_distances(coordinates, centres), _BUMP_REACH, axis=0))
 
 
@@ -216,7 +226,7 @@ def _repaired(head: Head, labelled: Labelled, scaling: np.ndarray, random: np.ra
     sizes = np.bincount(labelled.polygons)
     wrong_shares = np.bincount(labelled.polygons, is_wrong) / np.maximum(sizes, 1)
     worst = [polygon for polygon in np.argsort(-wrong_shares, kind="stable") if wrong_shares[polygon] > _WRONG_SHARE]
-    if not worst or np.count_nonzero(sizes) > _MOST_POLYGONS:
+    if not worst or not labelled.are_drawn:
         return head
     directions = _main_directions(labelled.features, scaling, _REPAIR_DIRECTIONS)
     coordinates = directions(labelled.features)

@@ -14,7 +14,6 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from ..errors import LandsightError
 from .head import Affine, Branch, Head
 from .messages import CELL, Layout, Recipe
 
@@ -104,20 +103,22 @@ class Graph:
     def _network_layers(self, recipe: Recipe) -> list[_Feature]:
         """Copies a DeepLab up to its classifier. The decoder's input and output, and the scores, are the features."""
         network = onnx.load(str(recipe.network)).graph
-        convolutions = [node for node in network.node if node.op_type == "Conv"]
-        decoder, classifier = convolutions[-2:]
-        shapes = {tensor.name: tensor.dims for tensor in network.initializer}
-        if list(shapes[decoder.input[1]][2:]) != [3, 3]:
-            raise LandsightError(f"{recipe.network} is not the model that comes with Landsight. Reinstall the plugin.")
+        decoder, classifier = [node for node in network.node if node.op_type == "Conv"][-2:]
         choice = np.eye(self._bands + 1)[1:, list(recipe.network_bands)]
         as_given = choice.shape[0] == choice.shape[1] and np.array_equal(choice, np.eye(self._bands))
         own_input = PIXELS if as_given else self._mixed(PIXELS, choice)
-        for node in network.node:
-            node.input[:] = [own_input if name == PIXELS else name for name in node.input]
-            self._nodes.append(node)
-            if node.output == classifier.output:
-                break
-        self._constants += network.initializer
+        needed = {classifier.output[0]}
+        nodes = []
+        for node in reversed(network.node):
+            if PIXELS not in node.output and needed.intersection(node.output):
+                needed.update(node.input)
+                node.input[:] = [own_input if name == PIXELS else name for name in node.input]
+                nodes.append(node)
+        self._nodes += reversed(nodes)
+        self._constants += [tensor for tensor in network.initializer if tensor.name in needed]
+        shapes = {tensor.name: tensor.dims for tensor in network.initializer}
+        # In an INT8 graph, weights reach their layer through one more node.
+        shapes |= {node.output[0]: shapes[node.input[0]] for node in nodes if node.input and node.input[0] in shapes}
         classes, width = shapes[classifier.input[1]][:2]
         return [
             _Feature(decoder.input[0], shapes[decoder.input[1]][1], _NETWORK_LAYER),
@@ -151,10 +152,13 @@ class Graph:
 
     def _mixed(self, tensor: str, weights: np.ndarray, bias: np.ndarray | None = None) -> str:
         """Mixes the channels of each pixel by (inputs, outputs) weights."""
-        inputs = [tensor, self._constant(weights.T[:, :, None, None])]
+        # For so few channels, a matrix product is much faster than a 1 by 1 convolution.
+        flat = self._node("Reshape", tensor, self._constant([0, 0, -1], np.int64))
+        mixed = self._node("MatMul", self._constant(weights.T), flat)
         if bias is not None:
-            inputs.append(self._constant(bias))
-        return self._node("Conv", *inputs, kernel_shape=[1, 1])
+            mixed = self._node("Add", mixed, self._constant(bias[:, None]))
+        shape = self._node("Concat", self._constant([0, 0], np.int64), self._node("Shape", tensor, start=2), axis=0)
+        return self._node("Reshape", mixed, shape)
 
     def _joined(self, features: list[_Feature]) -> str:
         return self._node("Concat", *(feature.tensor for feature in features), axis=1)

@@ -36,8 +36,8 @@ from .validation import Validation, cross_validate
 from .views import Measured, View, network_view, plain_view
 
 MAX_LEARNT_CLASSES = 64
-# Small tiles stay in the processor's cache. With the network, whose halo is wide, they would waste too much.
-_PLAIN_TILE = 256
+# Small tiles stay in the processor's cache. The network's are larger, because its halo is wide.
+_PLAIN_TILE, _NETWORK_TILE = 256, 672
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def learn(lesson: Lesson, model: Path, output: Path, progress: Progress = SILENT
     for note in learnt.notes:
         progress.info(note)
     settings = ModelSettings(model, learnt.bands, device="cpu", fast=False)
-    tile = None if learnt.uses_network else _PLAIN_TILE
+    tile = _NETWORK_TILE if learnt.uses_network else _PLAIN_TILE
     segment(lesson.image, settings, output, tile=tile, progress=progress.part(0.4, 1))
     return learnt
 
@@ -105,8 +105,7 @@ def _read_labels(lesson: Lesson, progress: Progress) -> tuple[Drawn, Legend, lis
     _require_two_classes(classes, legend)
     class_storage(legend)  # Refuses class values that no map could hold.
 
-    random = np.random.default_rng(lesson.seed)
-    drawn = draw_examples(labels, image.grid, class_map, lesson.part, random, progress.part(0.5, 1))
+    drawn = draw_examples(labels, image.grid, class_map, lesson.part, lesson.seed, progress.part(0.5, 1))
     examples = drawn.examples
     examples = replace(examples, rows=examples.rows + image.origin[0], columns=examples.columns + image.origin[1])
     notes = [pairing_sentence(codes, class_map), *labels.notes]

@@ -48,7 +48,7 @@ def folds_of(classes: np.ndarray, polygons: np.ndarray, seed: int) -> np.ndarray
     random = np.random.default_rng(seed)
     fold_of_polygon = np.full(polygons.max() + 1, -1)
     dealt = 0
-    for index in np.unique(classes):
+    for index in dict.fromkeys(classes.tolist()):
         own = random.permutation(np.unique(polygons[classes == index]))
         if len(own) > 1:
             fold_of_polygon[own] = (dealt + np.arange(len(own))) % FOLDS

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ..geo.ground import pixel_size
 from ..inference.band_order import SPECTRUM
 from ..inference.description import Description
 from ..inference.imagery import MAX_COARSENESS, Imagery, grid_at
+from ..inference.network import variant_path
 from ..inference.predictor import MIN_SAMPLES, SAMPLE_SIDE
 from ..inference.radiometry import byte_stretch, levels_for
 from ..inference.scene_sample import spread_windows
@@ -175,7 +177,13 @@ def network_view(image: Raster, channels: Channels, service: Service, progress: 
         learnt_ground=shipped.learnt_ground,
     )
     inputs = tuple(colours.index(name) + 1 if name in taken else 0 for name in shipped.bands)
-    return _view(image, bands, description, Recipe(len(bands), SHIPPED_MODEL, inputs), service, progress)
+    return _view(image, bands, description, Recipe(len(bands), _network_file(), inputs), service, progress)
+
+
+def _network_file() -> Path:
+    """The shipped network's INT8 graph is four times as fast. Its rounding does no harm, as the head is fitted to it."""
+    fast = variant_path(SHIPPED_MODEL, "int8")
+    return fast if fast.is_file() else SHIPPED_MODEL
 
 
 def _own_pixel_size(image: Raster) -> float | None:
