@@ -181,7 +181,7 @@ def network_view(image: Raster, channels: Channels, service: Service, progress: 
 
 
 def _network_file() -> Path:
-    """The shipped network's INT8 graph is four times as fast. Its rounding does no harm, as the head is fitted to it."""
+    """The shipped network's INT8 graph is four times as fast. The head is fitted to its rounded values."""
     fast = variant_path(SHIPPED_MODEL, "int8")
     return fast if fast.is_file() else SHIPPED_MODEL
 
