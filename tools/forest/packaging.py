@@ -20,6 +20,7 @@ from landsight.core.inference.variants import make_variants
 from landsight.core.legend import VEGETATION
 from landsight.core.progress import Progress
 from landsight.core.rasters.raster import describe
+from landsight.core.rasters.vectors import reprojected
 from landsight.core.runtime.engine import cores
 from landsight.core.training.export import export, save_weights
 from landsight.core.training.networks import DeepLab
@@ -31,6 +32,8 @@ from .scenes import PIXEL_SIZE, Scene, herault_test_chips
 # Half of these calibrate the INT8 variant, and half check it. They come in every look, so that it holds on new imagery.
 _CALIBRATION_CHIPS, _CALIBRATION_SIDE = 160, 160
 _LARGE_KERNEL = 15_000  # weights
+# One CRS for all of the learnt ground, so that scoring a map needs one transformation and no foreign datum grids.
+_COMMON_CRS = "EPSG:4326"
 
 
 def write_model(network: DeepLab, scenes: list[Scene], path: Path, progress: Progress) -> None:
@@ -54,16 +57,15 @@ def write_model(network: DeepLab, scenes: list[Scene], path: Path, progress: Pro
 
 def _learnt_ground(scenes: list[Scene]) -> str:
     """The scenes' footprints, less the test chips. Scenes whose positions are made up have no ground."""
-    by_crs: dict[str, list[shapely.Geometry]] = {}
+    shapes = []
     for scene in scenes:
         if scene.source != "naip-stands" and scene.place != "YELL":
             grid = describe(scene.path).grid
-            chips = herault_test_chips(scene.path) if scene.source == "flair-herault" else []
-            kept_out = shapely.union_all(
-                [shapely.Polygon(), *(shapely.box(*grid.cut(chip).bounds()) for chip in chips)]
-            )
-            by_crs.setdefault(grid.crs, []).append(shapely.box(*grid.bounds()).difference(kept_out, grid_size=0.01))
-    return ground_as_text((crs, shapely.union_all(shapes)) for crs, shapes in by_crs.items())
+            shape = shapely.box(*grid.bounds())
+            for chip in herault_test_chips(scene.path) if scene.source == "flair-herault" else []:
+                shape = shape.difference(shapely.box(*grid.cut(chip).bounds()), grid_size=0.01)
+            shapes += list(reprojected(shapely.get_parts(shape), grid.crs, _COMMON_CRS))
+    return ground_as_text([(_COMMON_CRS, shapely.multipolygons(shapes))])
 
 
 def _shrink_weights(model: Path) -> None:
