@@ -8,6 +8,7 @@ from test_class_pairing import TYPES, accuracy, named, names_of, strips
 
 from landsight.core.geo.learnt_ground import ground_as_text
 from landsight.core.labels.names import meaning
+from landsight.core.legend import Entry, to_json
 
 WORLDCOVER = {
     10: "Tree cover", 20: "Shrubland", 30: "Grassland", 40: "Cropland", 50: "Built-up", 60: "Bare / sparse vegetation",
@@ -142,10 +143,31 @@ def test_255_is_a_class_in_a_mask():
     assert results["CLASSES"] == "0,255"
 
 
-def test_a_mosaic_of_maps_keeps_their_learnt_ground():
+def our_map(path, values, names, learnt=""):
+    """Writes a class raster with the metadata of Landsight's maps."""
+    legend = {value: Entry(value, name, "#123456") for value, name in names.items()}
+    items = {"LANDSIGHT_CLASSES": to_json(legend), "LANDSIGHT_LEARNT_GROUND": learnt}
+    return raster(path, values, edit=lambda dataset: dataset.SetMetadata(items))
+
+
+def test_a_mosaic_of_maps_keeps_their_names_and_learnt_ground():
     ground = ground_as_text([("EPSG:5186", cells(0, 0, 2, 1))])
-    sheet = raster(
-        "map.tif", [[1, 2, 1, 2]], edit=lambda dataset: dataset.SetMetadataItem("LANDSIGHT_LEARNT_GROUND", ground)
-    )
+    sheet = our_map("map.tif", [[1, 2, 1, 2, 2, 2]], {1: "Coniferous", 2: "Deciduous"}, ground)
     nested = mosaic("outer.vrt", [mosaic("inner.vrt", [sheet])])
-    assert accuracy(nested, raster("truth.tif", [[1, 2, 2, 2]])) == 0.5
+    assert accuracy(nested, strips("truth.gpkg", class_=["Conifer", *["Broadleaf"] * 5])) == 0.75
+    other = our_map("other.tif", [[1, 2]], {1: "Deciduous", 2: "Coniferous"})
+    refused("number their classes differently", "assess", INPUT=mosaic("both.vrt", [sheet, other]), REFERENCE=sheet)
+
+
+def test_our_style_copied_to_a_reference_does_not_hide_other():
+    entries = '<paletteEntry value="1" label="Deciduous" color="#ff0000" alpha="255"/>'
+    entries += '<paletteEntry value="3" label="Other" color="#000000" alpha="0"/>'
+    renderer = f'<rasterrenderer type="paletted" band="1"><colorPalette>{entries}</colorPalette></rasterrenderer>'
+    text_file("truth.qml", f"<qgis><pipe>{renderer}</pipe></qgis>")
+    assert accuracy(named("map.tif", [[1, 1]], TYPES), raster("truth.tif", [[1, 3]])) == 0.5
+
+
+def test_labels_in_an_unknown_encoding_are_refused_and_not_merged():
+    truth = strips("truth.gpkg", class_=["\ufffd\ufffd", "\ufffd\ufffd", "Forest"])  # as QGIS reads CP949 for UTF-8
+    image = raster("image.tif", [[[50] * 3], [[50, 90, 200]]], names=("red", "nir"))
+    refused("encoding", "classifyndvi", INPUT=image, REFERENCE=truth, OUTPUT="ndvi.tif")

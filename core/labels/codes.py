@@ -87,6 +87,13 @@ class CodeReader:
             if code is not None and self._style.hides(value):
                 self._hidden.add(code)
                 code = None
+            if isinstance(code, str) and "\N{REPLACEMENT CHARACTER}" in code:
+                # Different words can then read the same, and their classes would be merged.
+                raise LandsightError(
+                    f"The text in the field {self._field} of {self._layer.name} is unreadable ({value}), because its "
+                    "encoding is not known. Add the layer to the project, and choose the encoding under Properties > "
+                    "Source. Korean shapefiles usually have CP949."
+                )
             code_of[value] = code
             self._spellings.setdefault(code, " ".join(str(value).split()))
         require_few_codes(self._layer, self._field, self._spellings)

@@ -18,11 +18,13 @@ from ..errors import LandsightError
 from ..geo.grid import Grid, Window, split, window_shape
 from ..geo.session import gdal_errors, open_raster, shared_handle, short_name
 from ..input_files import with_companions
-from ..legend import Legend, from_records
+from ..language import tr
+from ..legend import VEGETATION, Legend, from_records, to_json
 from ..qml import qml_beside, raster_style
 from ..style import Style
 from .archives import raster_within
 from .damage import require_whole_raster
+from .map_mosaic import joined_legend, joined_lists, keeps_values, sheet_metadata
 from .mosaic import Mosaic, is_vrt_name, load_mosaic, source_paths
 from .placement import grid_of
 from .stored_legend import stored_legend
@@ -219,6 +221,7 @@ class Raster:
         if self.is_ours:
             shown = {value: replace(category, is_shown=True) for value, category in style.categories.items()}
             style = Style({value: category for value, category in shown.items() if value in self.file_legend})
+        style = _with_other_shown(style)
         return replace(self, style=style, legend=style.legend(self.file_legend))
 
     def with_crs(self, crs: str) -> Raster:
@@ -264,13 +267,14 @@ def describe(path: str | Path, name: str = "") -> Raster:
         grid = grid_of(dataset, label)
         bands = tuple(_band(dataset.GetRasterBand(number + 1), label) for number in range(dataset.RasterCount))
         width, height = dataset.GetRasterBand(1).GetBlockSize()
-        our_legend = dataset.GetMetadataItem(LEGEND_KEY)
-        legend = from_records(json.loads(our_legend)) if our_legend else stored_legend(dataset.GetRasterBand(1), path)
         is_virtual = dataset.GetDriver().ShortName == "VRT"
-        items = dataset.GetMetadata().items()
+        metadata = dataset.GetMetadata()
+        if is_virtual and len(bands) == 1:
+            metadata = _metadata_from_sheets(path, label) | metadata
+        our_legend = metadata.get(LEGEND_KEY)
+        legend = from_records(json.loads(our_legend)) if our_legend else stored_legend(dataset.GetRasterBand(1), path)
+        items = metadata.items()
         about = {key.removeprefix(ABOUT_PREFIX).lower(): text for key, text in items if key.startswith(ABOUT_PREFIX)}
-        if is_virtual and len(bands) == 1 and (learnt := _learnt_ground_of_sheets(path)):
-            about.setdefault(LEARNT_GROUND, learnt)
     raster = Raster(
         path=path,
         name=name or Path(path).stem,
@@ -286,21 +290,26 @@ def describe(path: str | Path, name: str = "") -> Raster:
     return raster.with_style(raster_style(qml_beside(path)))
 
 
-def _learnt_ground_of_sheets(path: str) -> str:
-    """The ground that was learnt for any sheet of a mosaic of Landsight's maps. A VRT does not repeat such metadata."""
-    texts: dict[str, None] = {}
-    waiting = source_paths(path)
-    for source in waiting:
-        if not os.path.isfile(source):
-            continue
-        sheet = open_raster(source)
-        texts[sheet.GetMetadataItem(ABOUT_PREFIX + LEARNT_GROUND.upper()) or "[]"] = None
-        if is_vrt_name(source):
-            waiting += [inner for inner in source_paths(source) if inner not in waiting]
-        elif not sheet.GetMetadataItem(LEGEND_KEY):
-            break  # This is no mosaic of our maps, and it may have thousands of sheets.
-    parts = [part for text in texts for part in json.loads(text)]
-    return json.dumps(parts) if parts else ""
+def _metadata_from_sheets(path: str, label: str) -> dict[str, str]:
+    """The legend and the learnt ground of a VRT that is made of Landsight's maps, as metadata items."""
+    sheets = sheet_metadata(path, LEGEND_KEY)
+    if not sheets:
+        return {}
+    ground_key = ABOUT_PREFIX + LEARNT_GROUND.upper()
+    items = {ground_key: joined_lists([sheet.get(ground_key, "") for sheet in sheets])}
+    if keeps_values(path) and (legend := joined_legend([sheet[LEGEND_KEY] for sheet in sheets], label)):
+        items[LEGEND_KEY] = to_json(legend)
+    return items
+
+
+def _with_other_shown(style: Style) -> Style:
+    """A style in which Landsight's Other is a class. It is see-through in our own style, which users copy."""
+    other = VEGETATION[max(VEGETATION)]
+    categories = dict(style.categories)
+    for value, category in style.categories.items():
+        if category.name in (other.name, tr(other.name)) and category.colour == other.colour:
+            categories[value] = replace(category, is_shown=True)
+    return replace(style, categories=categories)
 
 
 def require_readable(rasters: Sequence[Raster]) -> None:
