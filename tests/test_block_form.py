@@ -131,6 +131,8 @@ def test_layers_on_top_hide_the_cover(kind):
     run("blockhistograms", OVERLAY_NAMES="Roof, Water", OVERLAY_FIELD="use", **common)
     assert list(filled(records("shares.gpkg")[0], "share_")) == ["1", "2", "roof_flat", "water"]
     refused("1 names for 2 layers", "blockhistograms", OVERLAY_NAMES="Roof", **common)
+    run("blockhistograms", **common | {"OVERLAYS": []})  # as a dialog gives it
+    assert filled(records("shares.gpkg")[0], "share_") == pytest.approx({"1": 0.5, "2": 0.5})
 
 
 @pytest.mark.parametrize("kind", ["raster", "polygons"])

@@ -132,7 +132,7 @@ class Run:
 
     def optional_layer(self, name: str) -> Raster | Features | None:
         """A raster or vector layer, or None if unset."""
-        return self.layer(name) if name in self._layers else None
+        return self.layer(name) if self._layers.get(name) else None
 
     def layer(self, name: str) -> Raster | Features:
         """A raster or vector layer that must be given."""
