@@ -56,6 +56,7 @@ class Plugin:
 
     def __init__(self, iface: Any = None) -> None:
         self._iface = iface  # None in qgis_process
+        self._menu: Any = None
 
     def initProcessing(self) -> None:
         """Starts the plugin in qgis_process, which has no window."""
@@ -68,9 +69,16 @@ class Plugin:
         """Starts the plugin in the QGIS application."""
         if why_too_old():
             self._iface.messageBar().pushCritical("Landsight", why_too_old())
-        else:
-            register()
+            return
+        register()
+        if self._iface is not None:
+            from .gui.menu import Menu  # It is late, because only the application has widgets.
+
+            self._menu = Menu(self._iface)
 
     def unload(self) -> None:
         """Stops the plugin when it is disabled or QGIS closes."""
+        if self._menu is not None:
+            self._menu.remove()
+            self._menu = None
         unregister()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .support import parameters
+from .support import parameters, report_image
 from .support.base import Algorithm
 from .support.form import Form, Source
 
@@ -31,6 +31,7 @@ class Assess(Algorithm):
         form.raster("INPUT", "Map", "The class raster to assess.")
         parameters.assessment_inputs(form)
         parameters.scheduler(form)
+        report_image.declare(form)
         form.report("One self-contained page with the matrices, the figures and what was left out.")
         parameters.assessment_tables(form)
         form.sink(
@@ -61,8 +62,9 @@ class Assess(Algorithm):
         from .support.accuracy_outputs import write_assessment
 
         settings = parameters.read_assessment(run)
+        image = report_image.read(run, [run.raster()], run.raster().grid)
         disagreement = run.destinations.optional_draft("DISAGREEMENT")
         with run.cluster() as cluster:
             assessment = assess([run.raster()], run.layer("REFERENCE"), settings, disagreement, run.progress, cluster)
-        write_assessment(run, assessment)
+        write_assessment(run, assessment, image)
         return assessment.headline()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
-from .support import inventory_parameters, parameters
+from .support import inventory_parameters, parameters, report_image
 from .support.base import Algorithm
 from .support.form import Form, Source
 
@@ -46,6 +46,7 @@ class Changes(Algorithm):
             least=0.0,
         )
         inventory_parameters.smoothing(form)
+        report_image.declare(form)
         form.sink(
             "OUTPUT",
             "Changes",
@@ -75,6 +76,7 @@ class Changes(Algorithm):
         from ..core.inventory.comparison import compare
         from ..core.inventory.review import review_polygons
         from ..core.inventory.scratch import open_scratch
+        from ..core.rasters.raster import Raster
         from ..core.reports.changes import write_changes_report
         from .support.inventory_outputs import changes_table, review_table, transition_table
 
@@ -87,6 +89,8 @@ class Changes(Algorithm):
         )
         fields = run.text("BEFORE_FIELD"), run.text("AFTER_FIELD")
         comparison = compare(before, after, fields, run.class_map(), run.progress.part(0, 0.1))
+        maps = [layer for layer in (before, after) if isinstance(layer, Raster)]
+        image = report_image.read(run, maps[::-1], comparison.grid)  # The later image is preferred.
         for note in comparison.notes:
             run.progress.info(note)
         with open_scratch() as scratch:
@@ -95,7 +99,7 @@ class Changes(Algorithm):
                 review = review_polygons(changes, official, int(official is before), run.progress.part(0.75, 0.9))
                 run.destinations.write("REVIEW", review_table(official, review, comparison.legend))
             if path := run.destinations.optional_draft("REPORT"):
-                write_changes_report(changes, path, run.progress.quiet())
+                write_changes_report(changes, path, run.progress.quiet(), maps, image)
         run.destinations.write("OUTPUT", changes_table(changes))
         run.destinations.write("MATRIX", transition_table(changes))
         return {

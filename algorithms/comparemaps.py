@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
-from .support import parameters
+from .support import parameters, report_image
 from .support.base import Algorithm
 from .support.form import Form, Source
 
@@ -34,6 +34,7 @@ class CompareMaps(Algorithm):
         form.text(
             "NAMES", "Names of the maps", "Names to use in the report instead of the layer names, separated by commas."
         )
+        report_image.declare(form)
         form.report("One self-contained page with the matrices, the figures and what was left out.")
         parameters.assessment_tables(form)
 
@@ -54,8 +55,9 @@ class CompareMaps(Algorithm):
         if names:
             maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=True)]
 
+        image = report_image.read(run, maps, maps[0].grid)
         assessment = assess(maps, run.layer("REFERENCE"), parameters.read_assessment(run), progress=run.progress)
-        write_assessment(run, assessment)
+        write_assessment(run, assessment, image)
         for index, result in enumerate(assessment.maps if assessment.legend else ()):
             figures = assessment.headline(index)
             run.progress.info(

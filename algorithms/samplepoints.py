@@ -21,7 +21,7 @@ class SamplePoints(Algorithm):
     keywords = "sample,stratified,random,points,accuracy,olofsson"
     summary = (
         "Draws random points on a class map for you to label, as a reference for 'Assess a map'.",
-        "Edit the layer and choose each point's true class from the drop-down in its label field. The points carry "
+        "Then choose Plugins > Landsight > Label sample points, and press one key for each point. The points carry "
         "their design, so the assessment weights them rightly. They come in random order, so you may stop early.",
     )
 
@@ -74,8 +74,11 @@ class SamplePoints(Algorithm):
         form.returns(float, POINTS="Points")
 
     def work(self, run: Run) -> dict[str, Any]:
-        from ..core.accuracy.points import DESIGN, LABEL, STRATUM, STRATUM_SHARE, Plan, draw_points
-        from .support import styles, tables
+        from ..core.accuracy import points
+        from ..core.accuracy.points import Plan, draw_points
+        from ..core.geo.ground import pixel_size
+        from .support import tables
+        from .support.labelling_style import labelling_style
 
         raster = run.raster()
         plan = Plan(
@@ -88,10 +91,14 @@ class SamplePoints(Algorithm):
         )
         drawn = draw_points(raster, plan, run.progress)
 
-        fields = tables.fields(**{"point": int, LABEL: int, DESIGN: str, STRATUM: int, STRATUM_SHARE: float})
-        numbered = enumerate(tables.rows_of(drawn.strata, drawn.shares), 1)
+        fields = tables.fields(**{points.NUMBER: int, points.LABEL: int, points.UNSURE: int, points.DESIGN: str})
+        fields += tables.fields(**{points.STRATUM: int, points.STRATUM_SHARE: float, points.PIXEL: str})
+        numbered = enumerate(tables.rows_of(drawn.x, drawn.y, drawn.strata, drawn.shares), 1)
         # The label is left empty, for the user to fill in.
-        rows = ([number, None, plan.design, stratum, share] for number, (stratum, share) in numbered)
-        style = styles.labelling_form(LABEL, drawn.legend, hidden=(DESIGN, STRATUM, STRATUM_SHARE))
+        rows = (
+            [number, None, 0, plan.design, stratum, share, points.pixel_outline(x, y, raster.grid)]
+            for number, (x, y, stratum, share) in numbered
+        )
+        style = labelling_style(drawn.legend, pixel_metres=max(pixel_size(raster.grid) or [0]))
         run.destinations.write("OUTPUT", tables.point_table(fields, rows, drawn.x, drawn.y, raster.grid.crs, style))
         return {"POINTS": len(drawn.x)}

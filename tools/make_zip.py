@@ -16,6 +16,7 @@ CONTENTS = (
     "*.md",
     "algorithms/**/*.py",
     "core/**/*.py",
+    "gui/**/*.py",
     "models/*",
     "resources/**/*.*",
     "docs/**/*.*",

@@ -9,13 +9,14 @@ import numpy as np
 from ...core.accuracy.results import WEIGHTED, Assessment
 from ...core.labels.matching import pairing_sentence
 from ...core.language import tr
+from ...core.rasters.raster import Raster
 from ...core.reports.accuracy import write_accuracy_report
 from . import styles, tables
 from .run import Run
 from .tables import Table
 
 
-def write_assessment(run: Run, assessment: Assessment) -> None:
+def write_assessment(run: Run, assessment: Assessment, image: Raster | None) -> None:
     """Logs the assessment's notes, and writes those of its outputs that are wanted."""
     pairing = assessment.pairing
     for note in [*assessment.notes, *map(pairing_sentence, pairing.codes, pairing.class_maps)]:
@@ -28,7 +29,7 @@ def write_assessment(run: Run, assessment: Assessment) -> None:
         if run.destinations.wanted(name):
             run.destinations.write(name, build(assessment))
     if report := run.destinations.optional_draft("REPORT"):
-        write_accuracy_report(assessment, report)
+        write_accuracy_report(assessment, report, image)
 
 
 def _metrics(assessment: Assessment) -> Table:

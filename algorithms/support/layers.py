@@ -48,7 +48,7 @@ from .web_map import WEB_PROVIDERS, WebMap
 # A Path is a file, zip or folder of sheets that has not been opened yet.
 Layer = Raster | Features | Path | WebMap
 
-_IMAGERY = ("INPUT", "IMAGES")  # the parameters that also take a satellite product
+_IMAGERY = ("INPUT", "IMAGE", "IMAGES")  # the parameters that also take a satellite product
 _EXTENT_TEXT = re.compile(r"(?:[-+\d.eE\s]+,){3}[-+\d.eE\s]+(?:\[(?P<crs>.*)\])?\s*")
 # Undoing a band's scale leaves rounding errors, with which a nodata range could miss its own end.
 _NODATA_DECIMALS = 6

@@ -19,10 +19,11 @@ _STAND_IN = (
 
 
 def as_qml(styled: QgsMapLayer) -> str:
-    """A layer's symbols, aliases and form, in QGIS's style format."""
+    """A layer's symbols, aliases, form and columns, in QGIS's style format."""
     document = QDomDocument()
     category = QgsMapLayer.StyleCategory
-    styled.exportNamedStyle(document, categories=category.Symbology | category.Fields | category.Forms)
+    kept = category.Symbology | category.Fields | category.Forms | category.AttributeTable
+    styled.exportNamedStyle(document, categories=kept)
     return document.toString()
 
 

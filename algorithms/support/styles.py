@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
     QgsColorRampShader,
-    QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsLineSymbol,
     QgsMapLayer,
@@ -26,7 +25,6 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ...core.language import tr
 from ...core.legend import Legend
 
 # A style is a function that changes the look of the layer that it is given.
@@ -34,8 +32,6 @@ Style = Callable[[Any], None]
 Category = tuple[object, str, str]  # value, label, colour
 
 _OTHERS_COLOUR = "#dddddd"
-# QGIS's own marker for NULL in a value map.
-_NULL_CHOICE = "{2839923C-8B7D-419E-B84B-CA2FE9B80EC7}"
 
 
 class StyleOnLoading(QgsProcessingLayerPostProcessorInterface):
@@ -100,24 +96,6 @@ def with_aliases(style: Style, aliases: dict[str, str]) -> Style:
             index = layer.fields().indexOf(name)
             if index >= 0:
                 layer.setFieldAlias(index, alias)
-
-    return apply
-
-
-def labelling_form(label: str, legend: Legend, hidden: Iterable[str]) -> Style:
-    """Styles points for labelling, with a drop-down of the classes for the field `label`.
-
-    The `hidden` fields include the stratum, because seeing the map's answer would bias the labeller.
-    """
-
-    def apply(layer: QgsVectorLayer) -> None:
-        colour_by_label = categorised(label, of_legend(legend), others=tr("Not labelled yet"))
-        colour_by_label(layer)
-        choices: list[dict[str, object]] = [{tr("Not labelled yet"): _NULL_CHOICE}]
-        choices += [{f"{entry.value} {entry.name}": entry.value} for entry in legend.values()]
-        layer.setEditorWidgetSetup(layer.fields().indexOf(label), QgsEditorWidgetSetup("ValueMap", {"map": choices}))
-        for name in hidden:
-            layer.setEditorWidgetSetup(layer.fields().indexOf(name), QgsEditorWidgetSetup("Hidden", {}))
 
     return apply
 

@@ -7,8 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ..errors import LandsightError
 from ..geo.features import Features
+from ..geo.grid import Window
 from ..labels.classmap import UNMATCHED, ClassMap
 from ..labels.matching import Codes
 from ..labels.pairing import Pairing, pair_classes
@@ -87,6 +90,13 @@ def assess(
 
     counted = _count(maps, reference.codes(sample_only=True), compare, settings, progress)
     return score_pixels(counted, reference, settings.seed)
+
+
+def classes_in_window(assessment: Assessment, window: Window) -> np.ndarray:
+    """The (rows, columns, maps) classes of the assessed maps in a window that is no larger than a thumbnail."""
+    part = assessment.rasters[0].cut(window)
+    maps = [align_raster(raster, part, as_codes=False) for raster in (part, *assessment.rasters[1:])]
+    return take_census(maps, None, Request(class_maps=assessment.pairing.class_maps[:-1])).thumbnail
 
 
 def _with_distinct_names(rasters: Sequence[Raster]) -> Sequence[Raster]:

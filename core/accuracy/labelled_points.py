@@ -18,7 +18,7 @@ from ..labels.window_labels import NoOverlap
 from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
-from .points import DESIGN, STRATUM, STRATUM_SHARE
+from .points import DESIGN, STRATUM, STRATUM_SHARE, UNSURE, is_ticked
 
 # The strata's shares must add up to 1 within this, which leaves room for a file that rounds them.
 _SHARE_TOLERANCE = 1e-4
@@ -32,7 +32,8 @@ class LabelledPoints:
     y: np.ndarray
     pixels: np.ndarray  # (points, 2) rows and columns; -1 off the grid
     on_grid: np.ndarray
-    labels: list[Code | None]
+    labels: list[Code | None]  # None for a point that is unsure, too
+    is_unsure: np.ndarray
     codes: Codes
     strata: np.ndarray | None  # indices into `shares`, for points that carry a design
     shares: np.ndarray  # each stratum's share of the area
@@ -46,7 +47,9 @@ def read_points(source: Features, target: Raster, field: str, progress: Progress
     design_fields = _design_fields(source)
     field = find_code_field(source, field)
     reader = CodeReader(source, field)
-    batch = source.read([*reader.fields, *design_fields], grid.crs, None, progress)
+    unsure_field = source.find_field(UNSURE)
+    unsure_fields = [unsure_field] if unsure_field else []
+    batch = source.read([*reader.fields, *design_fields, *unsure_fields], grid.crs, None, progress)
     coordinates, feature_of_point = shapely.get_coordinates(batch.geometries, return_index=True)
 
     pixels, on_grid = _pixels_under(coordinates, grid)
@@ -54,7 +57,10 @@ def read_points(source: Features, target: Raster, field: str, progress: Progress
         raise NoOverlap(source.name, source.bounds and transform_bounds(source.bounds, source.crs, grid.crs), target)
 
     feature_codes = reader.read(batch.columns)
-    labels = [feature_codes[feature] for feature in feature_of_point]
+    is_unsure = np.zeros(len(feature_of_point), bool)
+    if unsure_field:
+        is_unsure = np.array([is_ticked(value) for value in batch.columns.pop()], bool)[feature_of_point]
+    labels = [None if is_unsure[point] else feature_codes[feature] for point, feature in enumerate(feature_of_point)]
     codes = reader.codes(label for label, kept in zip(labels, on_grid, strict=True) if kept)
     if not codes.values:
         raise LandsightError(
@@ -76,6 +82,7 @@ def read_points(source: Features, target: Raster, field: str, progress: Progress
         pixels=pixels,
         on_grid=on_grid,
         labels=labels,
+        is_unsure=is_unsure,
         codes=codes,
         strata=strata,
         shares=shares,

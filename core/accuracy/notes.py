@@ -24,6 +24,7 @@ from .tally import Pair
 OFF_THE_MAP = "Outside the map"
 NODATA_ON_MAP = "Nodata on the map"
 LEARNT_FROM = "Ground that a model learnt from"
+UNSURE_POINT = "Marked as unsure"
 _REASONS = {
     NO_DATA: "No reference, or no label",
     LEFT_OUT: "Left out by the class map",
@@ -39,6 +40,7 @@ def reason_text(reason: str) -> str:
     """A reason for leaving something out, in the user's language."""
     return {
         OFF_THE_MAP: tr("Outside the map"),
+        UNSURE_POINT: tr("Marked as unsure"),
         NODATA_ON_MAP: tr("Nodata on the map"),
         LEARNT_FROM: tr("Ground that a model learnt from"),
         _REASONS[NO_DATA]: tr("No reference, or no label"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import LandsightError
+from ..geo.grid import Grid
 from ..labels.classmap import LOWEST_CLASS
 from ..labels.raster_reference import align_raster
 from ..legend import Legend, complete
@@ -18,7 +19,9 @@ from .sampling import DEFAULT_MINIMUM, FEWEST_FOR_VARIANCE, allocate, sample_siz
 from .tally import WHOLE_MAP
 
 # The fields that carry a design. At most ten letters, for shapefiles.
-LABEL, DESIGN, STRATUM, STRATUM_SHARE = "label", "design", "stratum", "area_share"
+NUMBER, LABEL, DESIGN, STRATUM, STRATUM_SHARE = "point", "label", "design", "stratum", "area_share"
+# Format 2 of sample points adds these: 1 where the labeller could not tell, and the pixel's outline as WKT.
+UNSURE, PIXEL = "unsure", "pixel"
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,23 @@ def draw_points(raster: Raster, plan: Plan, progress: Progress = SILENT) -> Draw
     x, y = raster.grid.to_world(columns + 0.5, rows + 0.5)
     legend = complete(raster.legend if raster.is_ours else classes, raster.legend)
     return Drawn(x=x, y=y, strata=strata[order], shares=stratum_shares[order], legend=legend)
+
+
+def pixel_outline(x: float, y: float, grid: Grid) -> str:
+    """The WKT of the grid's pixel whose centre is at x and y. It is short enough for a shapefile's field.
+
+    >>> pixel_outline(1, 1, Grid(1, 1, (0, 2, 0, 2, 0, -2)))
+    'POLYGON((0 2,2 2,2 0,0 0,0 2))'
+    """
+    _, a, b, _, c, d = grid.transform
+    steps = ((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5))
+    corners = (f"{x + a * across + b * down:.12g} {y + c * across + d * down:.12g}" for across, down in steps)
+    return f"POLYGON(({','.join(corners)}))"
+
+
+def is_ticked(value: object) -> bool:
+    """Whether a field says yes, as a number, a truth value or the text that a CSV file makes of them."""
+    return str(value).strip().casefold() in ("1", "1.0", "true", "yes")
 
 
 def _minimum(plan: Plan) -> int:

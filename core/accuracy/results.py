@@ -14,6 +14,7 @@ from ..arithmetic import mean_of_known
 from ..geo.grid import Grid
 from ..labels.pairing import Pairing
 from ..legend import Legend
+from ..rasters.raster import Raster
 from .estimates import Estimate, PairedTest, Weighted, estimate_kappa
 from .matrix import Scores, score
 
@@ -99,6 +100,7 @@ class Assessment:
     pairing: Pairing
     whole_legend: Legend  # every class of the maps and of the scored reference
     legend: Legend  # the classes on the scored ground; empty if a model learnt from all of it
+    rasters: list[Raster]  # the maps themselves
     maps: list[MapResult]
     sample: Sample
     tests: dict[tuple[int, int], PairedTest]  # by the indices of two maps

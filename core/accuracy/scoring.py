@@ -129,6 +129,7 @@ def _assessment(
         pairing=pairing,
         whole_legend=whole_legend,
         legend={value: whole_legend[value] for value in classes},
+        rasters=[layer.raster for layer in counted.maps],
         maps=results,
         sample=sample,
         tests=_paired_tests(sample, test_design) if classes else {},
@@ -188,7 +189,7 @@ def score_points(counted: Counted, points: LabelledPoints) -> Assessment:
     lowest_mapped = mapped.min(1)  # It is below LOWEST_CLASS where any map has no data.
     in_scope = points.on_grid & (lowest_mapped >= LOWEST_CLASS) & (ground >= LOWEST_CLASS)
     used = in_scope & (actual >= LOWEST_CLASS)
-    left_out = _points_left_out(points.on_grid, lowest_mapped, actual)
+    left_out = _points_left_out(points, lowest_mapped, actual)
     if not used.any() and not left_out[notes.LEARNT_FROM]:
         raise notes.nothing_to_score(left_out, "point")
 
@@ -223,10 +224,13 @@ def score_points(counted: Counted, points: LabelledPoints) -> Assessment:
     )
 
 
-def _points_left_out(on_grid: np.ndarray, mapped: np.ndarray, actual: np.ndarray) -> Counter[str]:
-    pairs = Counter(zip(mapped[on_grid].tolist(), actual[on_grid].tolist(), strict=True))
+def _points_left_out(points: LabelledPoints, mapped: np.ndarray, actual: np.ndarray) -> Counter[str]:
+    unsure = points.on_grid & points.is_unsure
+    others = points.on_grid & ~unsure
+    pairs = Counter(zip(mapped[others].tolist(), actual[others].tolist(), strict=True))
+    by_place = Counter({notes.UNSURE_POINT: int(unsure.sum()), notes.OFF_THE_MAP: int((~points.on_grid).sum())})
     # Adding counters drops a count of zero.
-    return notes.left_out_by_reason(pairs) + Counter({notes.OFF_THE_MAP: int((~on_grid).sum())})
+    return notes.left_out_by_reason(pairs) + by_place
 
 
 def _mapped_classes(census: Census) -> set[int]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ..geo.grid import Window
+from ..rasters.origin import image_record
 from ..rasters.raster import LEARNT_GROUND
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from .imagery import Imagery
@@ -37,7 +38,7 @@ def write_map(
     occurs = np.zeros(256, bool)
     about = {
         "method": "segmentation network",
-        "source": imagery.raster.name,
+        **image_record(imagery.raster),
         "model": model_name,
         "bands": ",".join(map(str, imagery.bands)),
         "scaling": imagery.levels.rule if imagery.levels else "none",

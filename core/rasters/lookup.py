@@ -39,8 +39,8 @@ def look_up(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
 
     The values are (rows, columns). Pixels that fall outside the raster are not valid.
     """
-    columns = _at_every_pixel(lattice[0], window)
-    rows = _at_every_pixel(lattice[1], window)
+    columns = at_every_pixel(lattice[0], window)
+    rows = at_every_pixel(lattice[1], window)
     inside = (rows >= 0) & (rows < raster.grid.height) & (columns >= 0) & (columns < raster.grid.width)
     values = np.zeros(window.shape, raster.dtype([1]))
     valid = np.zeros(window.shape, bool)
@@ -48,7 +48,7 @@ def look_up(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
     return Cells(values, valid)
 
 
-def _at_every_pixel(plane: np.ndarray, window: Window) -> np.ndarray:
+def at_every_pixel(plane: np.ndarray, window: Window) -> np.ndarray:
     """Interpolates one plane of a lattice to the window's shape: first across, and then down."""
     full_width = _interpolated(plane.T, window.width).T
     return _interpolated(full_width, window.height)

@@ -6,13 +6,18 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..accuracy.assessment import classes_in_window
 from ..accuracy.notes import LEARNT_FROM, learnt_sentence, reason_text
 from ..accuracy.results import PIXELS, POINTS, WEIGHTED, Assessment, Figure, MapResult
+from ..geo.grid import Window
 from ..labels.classmap import LEFT_OUT, listed
 from ..labels.matching import codes_by_class
 from ..language import tr
 from ..legend import complete
+from ..rasters.raster import Raster
+from .accuracy_summary import summary_sentences
 from .charts import grouped_bars, heat_map
+from .maps import Layer, map_figures
 from .page import (
     PERCENT_SIGN,
     Html,
@@ -20,9 +25,9 @@ from .page import (
     cards,
     figure,
     join,
-    key,
     number,
     percent,
+    summary,
     swatch,
     table,
     tag,
@@ -30,7 +35,7 @@ from .page import (
     whole_number,
     write_page,
 )
-from .pictures import class_picture
+from .provenance import how_made
 
 _WHOLE_MAP_MEASURES = (
     "overall_accuracy",
@@ -47,8 +52,8 @@ _CLASS_MEASURES = ("users_accuracy", "producers_accuracy", "f1", "iou")
 _MOST_EXTRA_DIGITS = 4
 
 
-def write_accuracy_report(assessment: Assessment, path: Path) -> None:
-    """Writes the report on one map, or the comparison of several."""
+def write_accuracy_report(assessment: Assessment, path: Path, image: Raster | None = None) -> None:
+    """Writes the report on one map, or the comparison of several. The maps are shown over `image`, if there is one."""
     report = _Report(assessment)
     maps = assessment.maps
     is_comparison = len(maps) > 1
@@ -57,18 +62,20 @@ def write_accuracy_report(assessment: Assessment, path: Path) -> None:
     else:
         title = tr("Accuracy of {name}", name=maps[0].name)
     opening = [
+        summary(summary_sentences(assessment)),
         tag("p", tr("Reference: {name}.", name=assessment.reference), class_="lead"),
         *(tag("p", warning, class_="warning") for warning in assessment.warnings),
         _whole_areas(assessment),
     ]
+    shown_maps = join([_map_pictures(assessment, image), how_made(assessment.rasters)])
     if not assessment.legend:
-        write_page(path, title, *opening, report.thumbnails(), _pairing(assessment), _left_out(assessment))
+        write_page(path, title, *opening, shown_maps, _pairing(assessment), _left_out(assessment))
         return
     if is_comparison:
-        summary = report.comparison()
+        scores = report.comparison()
         details = join(report.compared_map_details(result) for result in maps)
     else:
-        summary = report.headline(maps[0])
+        scores = report.headline(maps[0])
         details = report.only_map_details(maps[0])
     write_page(
         path,
@@ -76,8 +83,8 @@ def write_accuracy_report(assessment: Assessment, path: Path) -> None:
         *opening,
         tag("h2", tr("Scores")),
         tag("p", _basis_sentence(maps[0]), *_learnt(assessment), class_="lead"),
-        summary,
-        report.thumbnails(),
+        scores,
+        shown_maps,
         _pairing(assessment),
         details,
         report.explanation(),
@@ -201,19 +208,6 @@ class _Report:
         headings = [tr("Class"), tr("Map"), *self._headings(self._main_class_measures)]
         return table(headings, rows, tr("Accuracy by class and method."))
 
-    def thumbnails(self) -> Html:
-        """Small pictures of the maps, and of the reference unless it is points."""
-        names = [result.name for result in self._maps]
-        if self._maps[0].pixels and self._legend:
-            names.append(tr("Reference, where it is scored"))
-        layers, grid = self._assessment.thumbnail, self._assessment.grid
-        rows_run_north = grid.transform[5] > 0 and grid.crs
-        if rows_run_north:
-            layers = layers[::-1]
-        legend = translated(self._assessment.whole_legend)
-        pictures = [figure(class_picture(layers[..., index], legend, name), name) for index, name in enumerate(names)]
-        return join([tag("div", *pictures, class_="pictures"), key(legend)])
-
     def only_map_details(self, result: MapResult) -> Html:
         """All the figures of a map that has the report to itself."""
         series = {self._names[measure]: self._values_by_class(result, measure) for measure in self._main_class_measures}
@@ -308,6 +302,21 @@ class _Report:
                 )
             )
         return join([tag("h2", tr("Why the measures differ")), *(tag("p", sentence) for sentence in sentences)])
+
+
+def _map_pictures(assessment: Assessment, image: Raster | None) -> Html:
+    """Pictures of the maps, and of the reference unless it is points."""
+    names = [result.name for result in assessment.maps]
+    if assessment.maps[0].pixels and assessment.legend:
+        names.append(tr("Reference, where it is scored"))
+
+    def close_up(window: Window) -> list[Layer]:
+        classes = classes_in_window(assessment, window)
+        return [(result.name, classes[..., index]) for index, result in enumerate(assessment.maps)]
+
+    layers = [(name, assessment.thumbnail[..., index]) for index, name in enumerate(names)]
+    pictures = map_figures(assessment.grid, layers, translated(assessment.whole_legend), image, close_up=close_up)
+    return join([tag("h2", tr("Maps")), pictures])
 
 
 def _paired_tests(assessment: Assessment) -> Html:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..arithmetic import divide_up
+from ..geo.grid import Window
 from ..geo.ground import spatial_reference
 from ..inventory.changes import UNCHANGED, Changes
 from ..inventory.shift import PAIR_FACTOR
 from ..language import tr
 from ..legend import Entry
 from ..progress import Progress
-from .page import Html, bullets, cards, figure, key, number, percent, swatch, table, tag, translated, write_page
-from .pictures import class_picture
+from ..rasters.raster import Raster
+from .maps import map_figures
+from .page import Html, bullets, cards, number, percent, summary, swatch, table, tag, translated, write_page
+from .provenance import how_made
 
 _PICTURE_SIDE = 880  # pixels; the width of the page
 _UNCHANGED_COLOUR = "#e4e8ec"
@@ -37,15 +41,20 @@ def transition_legend(changes: Changes) -> dict[tuple[int, int], Entry]:
     return legend
 
 
-def write_changes_report(changes: Changes, path: Path, progress: Progress) -> None:
-    """Writes how much has changed, where, from what to what, and how that was found."""
+def write_changes_report(
+    changes: Changes, path: Path, progress: Progress, maps: Sequence[Raster] = (), image: Raster | None = None
+) -> None:
+    """Writes how much has changed, where, from what to what, and how that was found.
+
+    `maps` are those of the two layers that are rasters, and `image` is shown under the changes.
+    """
     before, after = changes.comparison.names
     write_page(
         path,
         tr("Changes from {before} to {after}", before=before, after=after),
-        tag("p", _summary(changes)),
+        summary([_summary(changes)]),
         _headline(changes),
-        _map(changes, progress),
+        _map(changes, image, progress),
         *_kinds(changes),
         tag("h2", tr("Gains and losses")),
         _balance(changes),
@@ -53,6 +62,7 @@ def write_changes_report(changes: Changes, path: Path, progress: Progress) -> No
         _matrix(changes),
         tag("h2", tr("Method")),
         _method(changes),
+        how_made(maps) if maps else "",
     )
 
 
@@ -87,7 +97,7 @@ def _headline(changes: Changes) -> Html:
     )
 
 
-def _map(changes: Changes, progress: Progress) -> Html:
+def _map(changes: Changes, image: Raster | None, progress: Progress) -> Html:
     """A picture of the compared ground, from every n-th pixel."""
     windows = changes.comparison.windows
     top, left = min(window.top for window in windows), min(window.left for window in windows)
@@ -106,10 +116,9 @@ def _map(changes: Changes, progress: Progress) -> Html:
     if len(kinds) > len(in_key):
         last = list(in_key)[-1]
         in_key[last] = Entry(last, tr("Other changes"), _COLOURS[-1])
-    picture = tag("div", class_picture(pairs, kinds | unchanged, tr("Map")), class_="pictures")
-    metres = width * changes.comparison.pixel_metres
-    caption = tr("The picture is {metres:,.0f} m wide. White ground was not compared.", metres=metres)
-    return figure(tag("div", picture, key(in_key | unchanged, with_values=False)), caption)
+    grid = changes.comparison.grid.cut(Window(top, left, height, width))
+    layers = [(tr("Changes. White ground was not compared."), pairs)]
+    return map_figures(grid, layers, kinds | unchanged, image, see_through=[UNCHANGED], colour_key=in_key | unchanged)
 
 
 def _kinds(changes: Changes) -> list[Html]:

@@ -72,6 +72,12 @@ def cards(values: Iterable[tuple[str, str]]) -> Html:
     return tag("div", *(tag("div", tag("b", value), name) for name, value in values), class_="cards")
 
 
+def summary(sentences: Iterable[str]) -> Html:
+    """The paragraph in plain words with which a report begins. It is empty if there is nothing to say."""
+    text = " ".join(sentences)
+    return tag("p", text, class_="summary") if text else Html()
+
+
 def bullets(items: Iterable[object]) -> Html:
     """Makes a bulleted list."""
     return tag("ul", *(tag("li", item) for item in items))

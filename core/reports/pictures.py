@@ -1,4 +1,4 @@
-"""Small pictures, embedded in the page as PNG."""
+"""Small pictures, embedded in the page as PNG or JPEG."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import zlib
 import numpy as np
 
 from ..legend import Legend, rgb
+from ..rasters.preview import as_jpeg
 from .page import Html, tag
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -22,6 +23,12 @@ def picture(colours: np.ndarray, description: str) -> Html:
     """Makes an image element from (rows, columns, 3) red, green and blue values of 0 to 255."""
     encoded = base64.b64encode(_png(colours)).decode()
     return tag("img", src=f"data:image/png;base64,{encoded}", alt=description)
+
+
+def photograph(colours: np.ndarray, description: str) -> Html:
+    """As `picture`, for imagery, which takes a sixth of the room as JPEG."""
+    encoded = base64.b64encode(as_jpeg(colours)).decode()
+    return tag("img", src=f"data:image/jpeg;base64,{encoded}", alt=description)
 
 
 def class_picture(classes: np.ndarray, legend: Legend, description: str) -> Html:

@@ -16,6 +16,7 @@ from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import bands_text, find_band, require_bands
 from ..rasters.margins import read_image
+from ..rasters.origin import image_record
 from ..rasters.raster import Raster
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
 from ..runtime.engine import Workers, run_tasks
@@ -79,7 +80,7 @@ def map_classes(
 ) -> None:
     """Writes the image's classes to `output`, and its NDVI to `ndvi_output` if that is given, in one pass."""
     grid = image.raster.grid
-    origin = {"source": image.raster.name, "bands": f"red {image.red}, NIR {image.nir}"}
+    origin = {**image_record(image.raster), "bands": f"red {image.red}, NIR {image.nir}"}
     rule_text = " ".join(f"{name}={text}" for name, text in rule.as_text().items())
     class_metadata = {"method": "NDVI thresholds", **origin, "rule": rule_text}
     ndvi_metadata = {"method": "NDVI", **origin}

@@ -1,0 +1,1 @@
+"""The labelling panel. Only `menu.py` and `panel.py` use widgets, and they hold no logic."""

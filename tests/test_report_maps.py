@@ -1,0 +1,108 @@
+"""Reports begin in plain words, say how the maps were made, and show them over the imagery."""
+
+import base64
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from osgeo import gdal
+from support import BGRN, forest_scene, raster, refused, run
+
+from landsight.core.rasters import preview
+
+
+def report(name="assess", **parameters):
+    run(name, REPORT="report.html", **parameters)
+    return Path("report.html").read_text(encoding="utf-8")
+
+
+def photographs(page):
+    """Each picture of imagery, as (3, rows, columns)."""
+    found = []
+    for index, text in enumerate(re.findall(r'data:image/jpeg;base64,([^"]+)', page)):
+        Path(f"{index}.jpg").write_bytes(base64.b64decode(text))
+        with gdal.ExceptionMgr():
+            found.append(gdal.Open(f"{index}.jpg").ReadAsArray().astype(int))
+    return found
+
+
+def ndvi_map():
+    bands, labels = forest_scene()
+    image = raster("Kim Minji/scene.tif", bands, names=BGRN, pixel=2)
+    run("classifyndvi", INPUT=image, THRESHOLDS="0.15,0.52", OUTPUT="map.tif")
+    return {"INPUT": "map.tif", "REFERENCE": raster("truth.tif", labels, pixel=2)}
+
+
+def test_the_report_finds_the_image_and_says_how_the_map_was_made(tmp_path):
+    given = ndvi_map()
+    page = report(**given)
+    assert len(photographs(page)) == 3
+    for fact in ("<td>scene</td>", "EPSG:5186", "<td>2 m</td>", "<td>0.15, 0.52</td>", "Landsight version"):
+        assert fact in page
+    assert "Kim Minji" not in page and tmp_path.name not in page
+
+    Path("Kim Minji/scene.tif").rename("scene.tif")  # It is still found beside the map.
+    assert len(photographs(report(**given))) == 3
+    raster("scene.tif", np.ones((3, 200, 260), np.uint8), pixel=2)  # Another image has taken its name.
+    page = report(**given)
+    assert not photographs(page) and page.count("data:image/png") == 2 and "<td>scene</td>" in page
+
+
+def test_the_summary_comes_first_and_is_right():
+    mapped, truth = raster("map.tif", [[1, 1, 1, 2, 2]], pixel=100), raster("truth.tif", [[1, 1, 2, 2, 2]], pixel=100)
+    page = report(INPUT=mapped, REFERENCE=truth).replace("\N{NO-BREAK SPACE}", " ")
+    assert (
+        '</h1><p class="summary">The map covers 5.00 ha. Its largest classes are: Class 1 (60.0 %), Class 2 (40.0 %). '
+        "The map agrees with the reference on 80.0 % of the scored ground. The largest error is that 33.3 % of what "
+        "the reference calls Class 2 is mapped as Class 1.</p>"
+    ) in page
+    page = report("comparemaps", MAPS=[mapped, truth], NAMES="A,B", REFERENCE=truth)
+    assert '"summary">B agrees with the reference most often' in page and "these two could be chance" in page
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "metres_wide"),
+    [("EPSG:5186", None, 100), ("EPSG:4326", (10, 0.001, 0, 60.05, 0, -0.001), 5580)],
+)
+def test_the_scale_bar_is_true_on_the_ground(crs, transform, metres_wide):
+    mapped = raster("map.tif", np.ones((100, 100), np.uint8), crs=crs, transform=transform)
+    bar = re.search(r'<i style="width:([\d.]+)%"></i>(\d+) (k?)m', report(INPUT=mapped, REFERENCE=mapped))
+    assert int(bar[2]) * (1000 if bar[3] else 1) == pytest.approx(metres_wide * float(bar[1]) / 100, rel=0.002)
+
+
+def test_an_image_in_another_crs_lies_in_the_right_place():
+    colours = np.full((3, 300, 300), 20, np.uint8)
+    colours[0, :150, :150] = 220  # The north-west is red, and the map shows the middle.
+    whole = raster("image.tif", colours)
+    with gdal.ExceptionMgr():
+        gdal.Warp("degrees.tif", whole, dstSRS="EPSG:4326").Close()
+        gdal.Translate(
+            "map.tif", raster("ones.tif", np.ones((300, 300), np.uint8)), srcWin=[125, 100, 100, 100]
+        ).Close()
+    red = photographs(report(INPUT="map.tif", REFERENCE="map.tif", IMAGE="degrees.tif"))[0][0] > 128
+    assert (red[10].mean(), red[:, 10].mean()) == pytest.approx((0.25, 0.5), abs=0.015) and red[10, 10]
+
+
+def test_an_image_of_another_place_is_refused():
+    far = raster("far.tif", np.ones((3, 5, 5), np.uint8), transform=(0, 1, 0, 0, 0, -1))
+    mapped = raster("map.tif", [[1, 2]])
+    refused("IMAGE, far, does not overlap", "assess", INPUT=mapped, REFERENCE=mapped, IMAGE=far, REPORT="report.html")
+
+
+def test_a_large_image_is_shown_in_a_close_up_until_it_has_overviews(monkeypatch):
+    monkeypatch.setattr(preview, "MOST_BYTES", 3 * 2**20)
+    image = raster("image.tif", np.full((3, 2000, 2000), 9, np.uint8), options=["TILED=YES"])
+    mapped = raster("map.tif", np.ones((2000, 2000), np.uint8))
+    page = report(INPUT=mapped, REFERENCE=mapped, IMAGE=image)
+    assert "Close-up" in page and len(photographs(page)) == 2 and "</i>200 m" in page
+    with gdal.ExceptionMgr(), gdal.Open(image, gdal.GA_Update) as dataset:
+        dataset.BuildOverviews("NEAREST", [2, 4, 8])
+    page = report(INPUT=mapped, REFERENCE=mapped, IMAGE=image)
+    assert "Close-up" not in page and len(photographs(page)) == 3
+
+
+def test_changes_are_shown_over_the_image():
+    given = ndvi_map()
+    page = report("changes", BEFORE=given["INPUT"], AFTER=given["INPUT"], OUTPUT="changes.gpkg")
+    assert len(photographs(page)) == 2 and 'class="scale"' in page and "0.15, 0.52" in page
