@@ -16,7 +16,7 @@ from .run import Run
 from .tables import Table
 
 
-def write_assessment(run: Run, assessment: Assessment, image: Raster | None) -> None:
+def write_assessment(run: Run, assessment: Assessment, image: Raster | None = None) -> None:
     """Logs the assessment's notes, and writes those of its outputs that are wanted."""
     pairing = assessment.pairing
     for note in [*assessment.notes, *map(pairing_sentence, pairing.codes, pairing.class_maps)]:

@@ -8,8 +8,8 @@ from qgis.core import (
     QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsGeometryGeneratorSymbolLayer,
-    QgsMapUnitScale,
     QgsMarkerSymbol,
+    QgsProperty,
     QgsRendererCategory,
     QgsVectorLayer,
 )
@@ -54,12 +54,8 @@ def _hollow_symbol(colour: str, pixel_metres: float, outline: str) -> QgsMarkerS
     # The fill is invisible, but has the class's colour, because that is where `core/qml.py` reads it.
     look = {"color": ",".join(map(str, (*rgb(colour), 0))), "outline_color": colour, "outline_width": _LINE_MM}
     symbol = QgsMarkerSymbol.createSimple(look | {"size": str(_LEAST_RING_MM)})
-    if pixel_metres:
-        limits = QgsMapUnitScale()
-        limits.minSizeMMEnabled, limits.minSizeMM = True, _LEAST_RING_MM
-        symbol.setSize(_RING_PIXELS * pixel_metres)
-        symbol.setSizeUnit(Qgis.RenderUnit.MetersInMapUnits)
-        symbol.setSizeMapUnitScale(limits)
+    ring_millimetres = f"{1000 * _RING_PIXELS * pixel_metres:g} / @map_scale"
+    symbol.setDataDefinedSize(QgsProperty.fromExpression(f"max({_LEAST_RING_MM}, {ring_millimetres})"))
     pixel = QgsGeometryGeneratorSymbolLayer.create({"geometryModifier": outline})
     pixel.setSymbolType(Qgis.SymbolType.Fill)
     pixel.setSubSymbol(QgsFillSymbol.createSimple(look | {"style": "no", "joinstyle": "miter"}))

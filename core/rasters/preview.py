@@ -23,7 +23,7 @@ _READ_FROM_THE_TOP = ("PNG", "JPEG", "GIF")
 _TRUE_COLOUR, _COLOUR_INFRARED = ("red", "green", "blue"), ("nir", "red", "green")
 _DARKEST_PERCENT, _BRIGHTEST_PERCENT = 1, 99
 _STRETCH_STEP = 4  # The stretch is taken from one row and one column in this many.
-_REFLECTANCE_POWER = 0.7  # brightens imagery that is not 8-bit, in which forest is nearly black
+_BRIGHTENING_POWER = 0.7  # Without it, forest is nearly black on paper.
 _WHITE = 255
 _JPEG_QUALITY = 88
 
@@ -129,7 +129,7 @@ def _colours(values: np.ndarray, image: Raster, numbers: list[int]) -> np.ndarra
     percents = (_DARKEST_PERCENT, _BRIGHTEST_PERCENT)
     low, high = np.percentile(known[:, :: _STRETCH_STEP**2], percents, axis=None if is_8_bit else 1, keepdims=True)
     brightness = ((known - low) / np.where(high > low, high - low, 1)).clip(0, 1)
-    colours[valid] = (_WHITE * (brightness if is_8_bit else brightness**_REFLECTANCE_POWER)).T
+    colours[valid] = (_WHITE * brightness**_BRIGHTENING_POWER).T
     return colours
 
 
