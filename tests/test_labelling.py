@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 import shapely
 from qgis.core import (
+    QgsExpressionContext,
+    QgsExpressionContextUtils,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProject,
@@ -111,6 +113,8 @@ def assert_outlines_its_pixel(layer, place, side):
     settings.setDestinationCrs(layer.crs())
     settings.setOutputSize(QSize(80, 80))
     settings.setExtent(QgsRectangle.fromCenterAndSize(place, 2 * side, 2 * side))
+    # The canvas and layouts give expressions the map's scale in the same way.
+    settings.setExpressionContext(QgsExpressionContext([QgsExpressionContextUtils.mapSettingsScope(settings)]))
     job = QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()
