@@ -39,6 +39,13 @@ def test_ndvi_is_fitted_to_forest_or_not_where_land_cover_has_too_many_classes()
     assert pixels("ndvi.tif")[0].tolist() == [1 if code in (10, 95) else 2 for code in codes]
 
 
+def test_ndvi_is_fitted_to_forest_types_where_the_ground_has_only_one():
+    nlcd = {41: "Deciduous Forest", 42: "Evergreen Forest", 43: "Mixed Forest", 52: "Shrub/Scrub", 11: "Open Water"}
+    image = raster("image.tif", [[[50] * 4], [[200, 190, 70, 20]]], names=("red", "nir"))
+    run("classifyndvi", INPUT=image, REFERENCE=named("nlcd.tif", [[41, 43, 52, 11]], nlcd), OUTPUT="ndvi.tif")
+    assert (pixels("ndvi.tif")[0].tolist(), names_of("ndvi.tif")) == ([1, 1, 3, 3], TYPES)
+
+
 def test_a_plantation_is_not_other_cover():
     truth = strips("truth.gpkg", class_=["Plantation", "Plantation", "Water"])
     assert accuracy(named("map.tif", [[1, 2, 3]], TYPES), truth) == 1

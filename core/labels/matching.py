@@ -129,7 +129,12 @@ def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool =
     named = codes.named
     unlabelled = {code for code, name in named.items() if meaning(name) == names.UNLABELLED} | codes.fill_values
     present = codes.values - unlabelled
-    if codes.is_official or _are_forest_types([named.get(code, "") for code in present], only_forest_types):
+    class_names = [named.get(code, "") for code in present]
+    # A legend with both forest types is read alike on ground that has only one of them.
+    listed_types = [name for name in named.values() if meaning(name).kind in (names.DECIDUOUS, names.CONIFEROUS)]
+    if only_forest_types and set(listed_types) & set(class_names):
+        class_names += listed_types
+    if codes.is_official or _are_forest_types(class_names, only_forest_types):
         classes = {code: _vegetation_class(name) for code, name in named.items()} | dict.fromkeys(unlabelled, LEFT_OUT)
         return ClassMap(classes, others=UNMATCHED, legend=VEGETATION, description=how_read(codes, by_name=True))
     class_map = as_given(replace(codes, values=present), None)
