@@ -68,7 +68,7 @@ class PrepareEgis(Algorithm):
         merger = SheetMerger(sheets, run.text("FIELD"), run.optional_integer("LEVEL"), run.class_map())
         run.progress.info(f"Merging {len(sheets)} sheets at level {merger.level}.")
         if merger.level == 1:
-            run.progress.warn("Level 1 has one forest class: it cannot tell deciduous from coniferous.")
+            run.progress.info("Level 1 has one forest class: it cannot tell deciduous from coniferous.")
 
         table = tables.Table(
             fields=tables.fields(class_=int, name_ko=str, name_en=str, egis_code=int, sheet=str),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from osgeo import gdal
-from support import BGRN, cells, forest_scene, metric, mosaic, pixels, raster, refused, run, text_file
+from support import cells, metric, mosaic, pixels, raster, refused, run, text_file
 from test_class_pairing import TYPES, accuracy, named, names_of, strips
 
 from landsight.core.geo.learnt_ground import ground_as_text
@@ -115,18 +115,25 @@ def test_unknown_names_with_the_numbers_of_the_map_are_paired_by_them():
     refused("2 Lehti", "assess", INPUT=mapped, REFERENCE=renumbered)
 
 
+def test_unknown_names_are_refused_where_the_ground_contradicts_their_numbers():
+    mapped = named("map.tif", [[1, 1, 2, 3]], TYPES)
+    truth = named("truth.tif", [[2, 2, 1, 3]], {1: "Havu", 2: "Lehti", 3: "Other"})
+    refused(r"1,\?,Havu", "assess", INPUT=mapped, REFERENCE=truth)
+    refused(r"1,\?,Havu", "objectiou", INPUT=mapped, REFERENCE=truth, OUTPUT="objects.gpkg")
+
+
 @pytest.mark.parametrize("with_table", [False, True])
-def test_a_forest_study_takes_names_that_it_does_not_know(with_table):
-    bands, labels = forest_scene((160, 160))
-    inputs = {"INPUT": raster("image.tif", bands, names=BGRN, pixel=0.6)}
-    outputs = {"ndvi_map": "ndvi.tif", "deeplab_map": "deeplab.tif", "metrics": "metrics.gpkg"}
-    run("foreststudy", **inputs, REFERENCE=raster("plain.tif", labels, pixel=0.6), **outputs)
-    expected = [metric("metrics.gpkg", "mean_iou", map_name=name) for name in ("NDVI", "DeepLab")]
+def test_a_map_fitted_to_unknown_names_is_compared_with_a_map_of_forest_types(with_table):
+    image = raster("image.tif", [[[50] * 4], [[100, 200, 50, 50]]], names=("red", "nir"))
+    inputs = {"REFERENCE": named("truth.tif", [[1, 2, 3, 3]], {1: "Lehti", 2: "Havu", 3: "Muu"})}
     if with_table:
         inputs["CLASS_MAP"] = text_file("table.csv", "code,class,name\n1,1,Lehti\n2,2,Plantation\n3,3,Open land\n")
-    truth = named("truth.tif", labels, {1: "Lehti", 2: "Havu", 3: "Muu"}, pixel=0.6)
-    run("foreststudy", **inputs, REFERENCE=truth, **outputs)
-    assert [metric("metrics.gpkg", "mean_iou", map_name=name) for name in ("NDVI", "DeepLab")] == expected
+    run("classifyndvi", INPUT=image, OUTPUT="ndvi.tif", **inputs)
+    run("comparemaps", MAPS=["ndvi.tif", named("net.tif", [[1, 2, 3, 1]], TYPES)], METRICS="metrics.gpkg", **inputs)
+    assert [metric("metrics.gpkg", "overall_accuracy", map_name=name)[None] for name in ("ndvi", "net")] == [1, 0.75]
+    if not with_table:
+        swapped = named("swapped.tif", [[2, 1, 3, 3]], TYPES)
+        refused(r"1,\?,Lehti", "comparemaps", MAPS=["ndvi.tif", swapped], **inputs)
 
 
 def test_a_forest_mask_is_not_taken_for_conifers():

@@ -74,7 +74,7 @@ def score_objects(
     if isinstance(layers[0], Raster):
         _leave_out_learnt_ground(layers[0], mapped, actual, progress)
     if map_layer.has_classes and not pairing.is_certain[0]:
-        _warn_of_other_pairing(layers[0].name, mapped, actual, progress)
+        _check_pairing(layers[0].name, pairing, mapped, actual, progress)
     map_side, reference_side = match(mapped, actual, enclosure, threshold, progress.part(0.3, 1))
 
     # Where the reference's code gives no class, nobody knows whether a mapped object is false.
@@ -123,8 +123,8 @@ def _leave_out_learnt_ground(raster: Raster, mapped: Objects, actual: Objects, p
         say(learnt_sentence(before - left, left))
 
 
-def _warn_of_other_pairing(name: str, mapped: Objects, actual: Objects, progress: Progress) -> None:
-    """Looks which class of the reference lies under the map's largest objects, and warns of a far better pairing."""
+def _check_pairing(name: str, pairing: Pairing, mapped: Objects, actual: Objects, progress: Progress) -> None:
+    """Looks which class of the reference lies under the map's largest objects, and objects to a better pairing."""
     areas = np.nan_to_num(shapely.area(mapped.shapes))
     largest = np.argsort(-areas)[:_OBJECTS_CHECKED]
     inner_points = shapely.point_on_surface(mapped.shapes[largest])
@@ -132,6 +132,7 @@ def _warn_of_other_pairing(name: str, mapped: Objects, actual: Objects, progress
     classes, indices = np.unique(np.r_[mapped.classes[largest[own]], actual.classes[under]], return_inverse=True)
     rows, columns = indices.reshape(2, -1)
     matrix = cross_table(rows, columns, (len(classes), len(classes)), areas[largest[own]])
+    pairing.require_borne_out([matrix], classes.tolist())
     for warning in other_pairing_warnings(name, matrix, classes.tolist()):
         progress.warn(warning)
 

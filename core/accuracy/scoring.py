@@ -115,6 +115,8 @@ def _assessment(
     pairing = counted.pairing
     whole_legend = _legend(set(classes).union(*counted.whole_maps), pairing)
     warnings = notes.code_warnings(pairing) + warnings
+    if classes:
+        pairing.require_borne_out([result.matrices()[result.best_basis] for result in results], classes)
     for result, is_certain in zip(results, pairing.is_certain, strict=True):
         if classes and not is_certain:
             warnings += other_pairing_warnings(result.name, result.matrices()[result.best_basis], classes)

@@ -352,6 +352,8 @@ class _Pairer:
 
     def _refusal(self, failure: _Unclear, mapped: Codes) -> LandsightError:
         layer, reference = failure.layer, self._given_reference
+        if layer.named and self._is_made_from_reference(layer):
+            layer = self._reference  # A class map mends both, once the map is made again.
         unclear = "; ".join(layer.label_of(code) for code in in_order(failure.codes)[:_MAX_CLASSES_IN_MESSAGE])
         classes = f"The classes of {mapped.layer} are {_classes_text(mapped)}"
         if layer is not self._reference:
