@@ -84,7 +84,7 @@ def test_the_graph_gives_the_scores_that_were_fitted(bands, network):
         layout = service.call(Prepare(recipe, 1))
         features = service.call(Measure(recipe, chip, rows, columns))
         labelled = fitting.Labelled(features, polygons % 3, polygons, np.ones(len(rows)))
-        head = fitting.fit_head(labelled, features, layout, gaussian=True, seed=0)
+        head = fitting.fit_head(labelled, features, layout, by_colour=True, seed=0)
         service.call(WriteModel(recipe, head, Description(), Path("model.onnx").absolute()))
     assert len(head.branches) == 2, "labels that mean nothing need repairs"
     session = runtime.InferenceSession("model.onnx")
@@ -99,7 +99,7 @@ def test_the_gaussian_scores_are_scipys():
     points = np.vstack([random.normal(size=(9000, 3)) @ random.normal(size=(3, 3)) + shift for shift in (0, 1)])
     classes = np.repeat([0, 1], 9000)
     sums = fitting._with_pair_sums(fitting.Affine(np.eye(3), np.zeros(3)))
-    found = fitting._gaussian_scores(points, classes)(fitting.with_squares(sums(points[:50])))
+    found = fitting._gaussian_scores(points, classes, np.ones(len(classes)))(fitting.with_squares(sums(points[:50])))
     own = points[:9000]
     expected = multivariate_normal(own.mean(0), np.cov(own.T) + 0.003 * np.eye(3)).logpdf(points[:50])
     assert found[:, 0] - 1.5 * np.log(2 * np.pi) == pytest.approx(expected, rel=0.03)

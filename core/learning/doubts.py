@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .fitting import squared_distances
 from .head import Head, softmax
 from .messages import Layout
+from .regression import squared_distances
 
 MOST_DOUBTS = 10
 _CANDIDATES = 600  # the most doubtful pixels of the sample, which are compared with each other

@@ -21,7 +21,7 @@ from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference, in_part
 from ..labels.window_labels import classes_of
 from ..progress import Progress
-from .fitting import MOST_DRAWN_POLYGONS
+from .labelled import MOST_DRAWN_POLYGONS
 
 Labels = Reference | LabelledPoints
 
@@ -102,7 +102,7 @@ def _well_inside(window: Window, grid: Grid, part: str) -> np.ndarray:
     return is_inside
 
 
-def _thinned(pixels: np.ndarray, random: np.random.Generator) -> Examples:
+def _thinned(pixels: np.ndarray, generator: np.random.Generator) -> Examples:
     """Draws from (4, pixels) rows, columns, classes and polygons, so that no polygon gives more than its share."""
     rows, columns, classes, polygons = pixels[:, np.argsort((pixels[0] << 32) + pixels[1])]
     _, class_index = np.unique(classes, return_inverse=True)
@@ -119,26 +119,28 @@ def _thinned(pixels: np.ndarray, random: np.random.Generator) -> Examples:
     wanted = np.minimum(_EXAMPLES * shares, np.minimum(areas, _MOST_OF_A_POLYGON))
     if len(areas) <= MOST_DRAWN_POLYGONS:
         wanted = np.ceil(wanted)
-    counts = (wanted + random.random(len(wanted))).astype(int)  # Of a map's many specks, only some get a pixel.
+    counts = (wanted + generator.random(len(wanted))).astype(int)  # Of a map's many specks, only some get a pixel.
     polygon = np.repeat(np.arange(len(areas)), counts)
     # Each polygon's pixels are cut into equal stretches, and one is drawn from each.
-    offsets = (ranges(np.zeros_like(counts), counts) + random.random(len(polygon))) * areas[polygon] / counts[polygon]
+    offsets = (
+        (ranges(np.zeros_like(counts), counts) + generator.random(len(polygon))) * areas[polygon] / counts[polygon]
+    )
     kept = order[starts[polygon] + offsets.astype(int)]
     return Examples(rows[kept], columns[kept], classes[kept], polygon, (areas / wanted)[polygon])
 
 
 def _windows_by_need(
-    labels: Labels, grid: Grid, class_map: ClassMap, random: np.random.Generator, progress: Progress
+    labels: Labels, grid: Grid, class_map: ClassMap, generator: np.random.Generator, progress: Progress
 ) -> list[Window]:
     """The windows that may hold labels. The classes take turns, and each polygon comes once before any comes twice."""
     if isinstance(labels, LabelledPoints):
         cells = _cells_of_points(labels, class_map)
     elif isinstance(labels, PolygonReference):
-        cells = _cells_of_polygons(labels, class_map, random)
+        cells = _cells_of_polygons(labels, class_map, generator)
     else:
         cells = _cells_of_raster(labels, class_map, progress)
     found = [cell for cell in cells if cell.value >= LOWEST_CLASS]
-    shuffled = sorted((found[index] for index in random.permutation(len(found))), key=lambda cell: cell.visit)
+    shuffled = sorted((found[index] for index in generator.permutation(len(found))), key=lambda cell: cell.visit)
     turns: Counter[int] = Counter()
     first_turn: dict[tuple[int, int], int] = {}
     for cell in shuffled:
@@ -167,7 +169,7 @@ def _cells_of_points(points: LabelledPoints, class_map: ClassMap) -> Iterator[_C
 
 
 def _cells_of_polygons(
-    reference: PolygonReference, class_map: ClassMap, random: np.random.Generator
+    reference: PolygonReference, class_map: ClassMap, generator: np.random.Generator
 ) -> Iterator[_Cell]:
     grid = reference.grid
     outlines = reference.outlines.near(grid.whole)
@@ -177,20 +179,20 @@ def _cells_of_polygons(
     for ring, (left, top, right, bottom) in enumerate(boxes):
         across = right - left + 1
         count = across * (bottom - top + 1)
-        places = [(top + index // across, left + index % across) for index in _some_of(count, random)]
+        places = [(top + index // across, left + index % across) for index in _some_of(count, generator)]
         if count > _WINDOWS_OF_A_POLYGON:
             # A long, thin polygon leaves most of its box empty, but it is sure to be where its corners are.
-            corners = outlines.starts[ring] + np.array(_some_of(int(outlines.lengths[ring]), random))
+            corners = outlines.starts[ring] + np.array(_some_of(int(outlines.lengths[ring]), generator))
             places += [(int(outlines.rows[at] // SIDE), int(outlines.columns[at] // SIDE)) for at in corners]
         for visit, (row, column) in enumerate(places):
             yield _Cell(values[ring], row, column, visit)
 
 
-def _some_of(count: int, random: np.random.Generator) -> list[int]:
+def _some_of(count: int, generator: np.random.Generator) -> list[int]:
     """All the numbers below `count`, or a draw of them if they are more than a polygon's share of windows."""
     if count <= _WINDOWS_OF_A_POLYGON:
         return list(range(count))
-    return list(random.choice(count, _WINDOWS_OF_A_POLYGON, replace=False).tolist())
+    return list(generator.choice(count, _WINDOWS_OF_A_POLYGON, replace=False).tolist())
 
 
 def _classes_of_rings(reference: PolygonReference, outlines: Outlines, class_map: ClassMap) -> np.ndarray:

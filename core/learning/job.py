@@ -29,8 +29,9 @@ from ..runtime.service import Service
 from ..training.bands import choose_channels
 from .doubts import Doubts, find_doubts
 from .examples import Drawn, Examples, Labels, draw_examples
-from .fitting import Labelled, fit_head
+from .fitting import fit_head
 from .head import Head
+from .labelled import Labelled
 from .messages import WriteModel
 from .validation import Validation, cross_validate
 from .views import Measured, View, network_view, plain_view
@@ -201,8 +202,7 @@ def _fitter(view: View, scene: Measured, seed: int) -> Callable[[Labelled], Head
     def fit(labelled: Labelled) -> Head:
         # Valid pixels may be so rare that the sample of the scene has missed them all.
         features = scene.features if len(scene.features) else labelled.features
-        # The network sees past colour, which a Gaussian classifier of colours would only undo.
-        return fit_head(labelled, features, view.layout, gaussian=not view.recipe.network, seed=seed)
+        return fit_head(labelled, features, view.layout, by_colour=not view.recipe.network, seed=seed)
 
     return fit
 

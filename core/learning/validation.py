@@ -10,8 +10,8 @@ import numpy as np
 from ..accuracy.matrix import score
 from ..arithmetic import mean_of_known
 from ..progress import Progress
-from .fitting import Labelled
 from .head import Head, softmax
+from .labelled import Labelled
 
 FOLDS = 4
 
@@ -45,11 +45,11 @@ def folds_of(classes: np.ndarray, polygons: np.ndarray, seed: int) -> np.ndarray
     >>> folds_of(np.array([0, 0, 0, 1]), np.array([0, 0, 1, 2]), seed=0).tolist()
     [0, 0, 1, -1]
     """
-    random = np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     fold_of_polygon = np.full(polygons.max() + 1, -1)
     dealt = 0
     for index in dict.fromkeys(classes.tolist()):
-        own = random.permutation(np.unique(polygons[classes == index]))
+        own = generator.permutation(np.unique(polygons[classes == index]))
         if len(own) > 1:
             fold_of_polygon[own] = (dealt + np.arange(len(own))) % FOLDS
             dealt += len(own)

@@ -77,7 +77,7 @@ class View:
         original_order = np.argsort(np.concatenate([np.empty(0, int), *groups]))
         return Measured(rows, columns, features[original_order], valid[original_order])
 
-    def across(self, area: Window, random: np.random.Generator, progress: Progress) -> Measured:
+    def across(self, area: Window, generator: np.random.Generator, progress: Progress) -> Measured:
         """Measures valid pixels from all over an area of the image's own grid."""
         raster, grid = self.imagery.raster, self.imagery.grid
         windows = spread_windows(raster, grid, _SCENE_CHIP_SIDE, source_window(area, raster.grid, grid))
@@ -85,7 +85,7 @@ class View:
         groups = [np.empty((2, 0), int)]
         for chip in chips:
             size = chip.height * chip.width
-            drawn = random.choice(size, min(size, _SCENE_PIXELS // len(chips)), replace=False)
+            drawn = generator.choice(size, min(size, _SCENE_PIXELS // len(chips)), replace=False)
             groups.append(np.stack([chip.top + drawn // chip.width, chip.left + drawn % chip.width]))
         features, valid = self._measure(groups[1:], _SCENE_HALO, progress)
         rows, columns = np.hstack(groups)
