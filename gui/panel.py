@@ -33,6 +33,7 @@ class Panel(QgsDockWidget):
         self._canvas = iface.mapCanvas()
         self._labelling: Labelling | None = None
         self._marker: Any = None
+        self._last_release = (0, 0)  # its key and its time
         self._area = QScrollArea()
         self._area.setWidgetResizable(True)
         self.setWidget(self._area)
@@ -58,7 +59,7 @@ class Panel(QgsDockWidget):
         self._marker = QgsVertexMarker(self._canvas)
         self._marker.setIconType(QgsVertexMarker.IconType.ICON_BOX)
         self._marker.setIconSize(_MARKER_SIDE)
-        self._marker.setColor(QColor("white"))
+        self._marker.setColor(QColor("magenta"))
         self._marker.setPenWidth(2)
         self._show_choices(labelling)
         if view := labelling.first_view(self._canvas.mapSettings().destinationCrs()):
@@ -72,6 +73,10 @@ class Panel(QgsDockWidget):
             labelling.layer.willBeDeleted.disconnect(self.stop)
             labelling.layer.afterCommitChanges.disconnect(self._read_again)
             labelling.layer.subsetStringChanged.disconnect(self._read_again)
+            # The map comes back, and must not show its answer for the next point.
+            layer = labelling.layer
+            self._canvas.setExtent(self._canvas.mapSettings().layerExtentToOutputExtent(layer, layer.extent()))
+            self._canvas.refresh()
             labelling.close()
             self._canvas.scene().removeItem(self._marker)
             self._show_start(tr("Every label is saved."))
@@ -139,13 +144,17 @@ class Panel(QgsDockWidget):
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         """Takes the panel's keys before QGIS's own shortcuts do."""
+        if event.type() == QEvent.Type.KeyRelease:
+            self._last_release = event.key(), event.timestamp()
         is_key = event.type() in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride)
         action = self._action_of(event) if is_key else None
         if action is None:
             return False
         event.accept()
-        # A key that is held down would label points that nobody has seen.
-        if event.type() == QEvent.Type.KeyPress and not event.isAutoRepeat():
+        # A key that is held down would label points that nobody has seen. On X11, a busy Qt does not notice the
+        # repeats, but each comes as a release and a press at the same instant.
+        is_repeat = event.isAutoRepeat() or self._last_release == (event.key(), event.timestamp())
+        if event.type() == QEvent.Type.KeyPress and not is_repeat:
             self._do(action)
         return True
 

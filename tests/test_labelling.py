@@ -3,6 +3,8 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -197,3 +199,30 @@ def test_stored_points_of_format_2_keep_their_answers():
     shutil.copytree(ROOT / "tests/stored/points-format-2", ".", dirs_exist_ok=True)
     assert run("assess", INPUT="map.tif", REFERENCE="points.gpkg")["POINT_ACCURACY"] == pytest.approx(20 / 23)
     assert sitting(loaded("points.gpkg")).status() == "27 of 30 points are done, 4 unsure."
+
+
+def test_the_panel_takes_keys_and_leaves_the_point_when_it_stops():
+    """It needs a process of its own, because the tests' QGIS has no widgets."""
+    draw()
+    script = """
+from unittest.mock import Mock
+from qgis.core import QgsApplication, QgsProject, QgsVectorLayer
+from qgis.gui import QgsMapCanvas
+from qgis.PyQt.QtTest import QTest
+from landsight.gui.panel import Panel
+application = QgsApplication([], True)
+application.initQgis()
+layer = QgsProject.instance().addMapLayer(QgsVectorLayer("points.gpkg"))
+canvas = QgsMapCanvas()
+panel = Panel(Mock(mainWindow=lambda: None, mapCanvas=lambda: canvas, activeLayer=lambda: layer))
+panel.start()
+QTest.keyClicks(canvas, "2u1\\b3")
+centred = canvas.center().distance(layer.getFeature(4).geometry().asPoint()) < 1e-6
+middle = layer.extent().center()
+QgsProject.instance().removeMapLayer(layer)
+QTest.keyClicks(canvas, "1")
+print(centred, canvas.center().distance(middle) < 1e-6, flush=True)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.stdout.split() == ["True", "True"], done.stderr
+    assert on_disk()[:4] == [(2, 0), (None, 1), (3, 0), (None, 0)]

@@ -11,6 +11,7 @@ from qgis.core import (
     QgsMarkerSymbol,
     QgsProperty,
     QgsRendererCategory,
+    QgsSymbolLayer,
     QgsVectorLayer,
 )
 
@@ -58,7 +59,11 @@ def _hollow_symbol(colour: str, pixel_metres: float, outline: str) -> QgsMarkerS
     symbol.setDataDefinedSize(QgsProperty.fromExpression(f"max({_LEAST_RING_MM}, {ring_millimetres})"))
     pixel = QgsGeometryGeneratorSymbolLayer.create({"geometryModifier": outline})
     pixel.setSymbolType(Qgis.SymbolType.Fill)
-    pixel.setSubSymbol(QgsFillSymbol.createSimple(look | {"style": "no", "joinstyle": "miter"}))
+    # The outline has a colour only where there is a feature. A legend would draw it as large as it can.
+    line = QgsFillSymbol.createSimple(look | {"style": "no", "joinstyle": "miter", "outline_color": "0,0,0,0"})
+    line_colour = QgsProperty.fromExpression(f"if($geometry IS NULL, '0,0,0,0', '{colour}')")
+    line.symbolLayer(0).setDataDefinedProperty(QgsSymbolLayer.Property.StrokeColor, line_colour)
+    pixel.setSubSymbol(line)
     symbol.appendSymbolLayer(pixel)
     return symbol
 
