@@ -53,7 +53,7 @@ class Panel(QgsDockWidget):
         except (LandsightError, OSError) as error:
             self._show_start(str(error))
             return
-        layer.willBeDeleted.connect(self.stop)
+        project.layersWillBeRemoved.connect(self._stop_if_removed)
         layer.afterCommitChanges.connect(self._read_again)
         layer.subsetStringChanged.connect(self._read_again)
         self._marker = QgsVertexMarker(self._canvas)
@@ -70,7 +70,7 @@ class Panel(QgsDockWidget):
         """Ends the sitting, if there is one."""
         labelling, self._labelling = self._labelling, None
         if labelling is not None:
-            labelling.layer.willBeDeleted.disconnect(self.stop)
+            QgsProject.instance().layersWillBeRemoved.disconnect(self._stop_if_removed)
             labelling.layer.afterCommitChanges.disconnect(self._read_again)
             labelling.layer.subsetStringChanged.disconnect(self._read_again)
             # The map comes back, and must not show its answer for the next point.
@@ -80,6 +80,10 @@ class Panel(QgsDockWidget):
             labelling.close()
             self._canvas.scene().removeItem(self._marker)
             self._show_start(tr("Every label is saved."))
+
+    def _stop_if_removed(self, layer_ids: list[str]) -> None:
+        if self._labelling is not None and self._labelling.layer.id() in layer_ids:
+            self.stop()
 
     def _ask_for_file(self) -> Path:
         dialog = QFileDialog(self, tr("Save the points, so that no label is lost"), "", "GeoPackage (*.gpkg)")

@@ -9,7 +9,11 @@ import pytest
 from osgeo import gdal
 from support import BGRN, forest_scene, raster, refused, run
 
+from landsight.core.blocks.thumbnail import Thumbnail
+from landsight.core.legend import VEGETATION
 from landsight.core.rasters import preview
+from landsight.core.rasters.raster import describe
+from landsight.core.reports.maps import map_figures, raster_figures
 
 
 def report(name="assess", **parameters):
@@ -106,3 +110,15 @@ def test_changes_are_shown_over_the_image():
     given = ndvi_map()
     page = report("changes", BEFORE=given["INPUT"], AFTER=given["INPUT"], OUTPUT="changes.gpkg")
     assert len(photographs(page)) == 2 and 'class="scale"' in page and "0.15, 0.52" in page
+
+
+def test_a_map_on_disk_is_drawn_over_its_image():
+    ndvi_map()
+    assert len(photographs(raster_figures(describe("map.tif"), "Map", describe("Kim Minji/scene.tif")))) == 2
+
+
+@pytest.mark.parametrize(("side", "has_bar"), [(0, False), (1000, True)])
+def test_a_picture_of_blocks_has_a_scale_bar_unless_it_is_one_point(side, has_bar):
+    thumbnail = Thumbnail((200_000, 500_000, 200_000 + side, 500_000 + side), "EPSG:5186")
+    figures = map_figures(thumbnail.grid, [("Map", thumbnail.coloured(np.empty(0, int)))], VEGETATION)
+    assert ("</i>200 m" in figures) == ('class="scale"' in figures) == has_bar

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arithmetic import cross_table, ratio
+from ..geo.grid import Grid
 from ..language import tr
 from ..legend import Legend, hex_colour, rgb
 from .class_kinds import GREEN, kind_of
@@ -113,10 +114,12 @@ class TypedBlocks:
         """The type of each feature of the layer: its number in the legend, or 0 for a block left out."""
         return self.blocks.for_every_feature(self.types + 1, missing=0)
 
-    def picture(self) -> np.ndarray | None:
+    def picture(self) -> tuple[Grid, np.ndarray] | None:
         """A small map of the types' numbers, with -1 for empty ground, if the blocks were read for a report."""
         sketches = self.blocks.sketches
-        return sketches.thumbnail.coloured(self.numbers()) if sketches and sketches.thumbnail else None
+        if not sketches or not sketches.thumbnail:
+            return None
+        return sketches.thumbnail.grid, sketches.thumbnail.coloured(self.numbers())
 
     def examples(self, index: int) -> list[tuple[Example, np.ndarray]]:
         """The most typical blocks of a type, each with its shares."""

@@ -24,8 +24,8 @@ class Thumbnail:
     """Remembers which block each pixel shows, so that it can be coloured once the blocks are classified."""
 
     def __init__(self, bounds: Bounds, crs: str) -> None:
-        self._grid = _grid_over(bounds, crs)
-        self._block_at = np.full((self._grid.height, self._grid.width), _EMPTY)
+        self.grid = _grid_over(bounds, crs)
+        self._block_at = np.full((self.grid.height, self.grid.width), _EMPTY)
         self._block_count = 0
 
     def add(self, geometries: np.ndarray) -> None:
@@ -44,15 +44,15 @@ class Thumbnail:
         boxes = shapely.bounds(geometries)
         placed = np.flatnonzero(np.isfinite(boxes).all(axis=1))
         x, y = boxes[placed].reshape(-1, 2, 2).mean(axis=1).T
-        columns, rows = np.array(self._grid.to_pixels(x, y)).astype(int)
+        columns, rows = np.array(self.grid.to_pixels(x, y)).astype(int)
         has_points = (shapely.get_dimensions(geometries[placed]) == 0).any()
         for down, across in _disc_offsets(_POINT_RADIUS if has_points else 0):
-            dot_rows = (rows + down).clip(0, self._grid.height - 1)
-            dot_columns = (columns + across).clip(0, self._grid.width - 1)
+            dot_rows = (rows + down).clip(0, self.grid.height - 1)
+            dot_columns = (columns + across).clip(0, self.grid.width - 1)
             self._block_at[dot_rows, dot_columns] = placed + self._block_count
 
     def _fill_polygons(self, geometries: np.ndarray) -> None:
-        spans = Outlines.of(geometries, self._grid, self._block_count).spans(self._grid.whole)
+        spans = Outlines.of(geometries, self.grid, self._block_count).spans(self.grid.whole)
         lengths = spans.ends - spans.starts
         self._block_at.reshape(-1)[ranges(spans.starts, lengths)] = np.repeat(spans.owners, lengths)
 
@@ -75,6 +75,7 @@ def _grid_over(bounds: Bounds, crs: str) -> Grid:
         height=int((top - bottom) / pixel_height) + 2 * _MARGIN,
         width=int((right - left) / pixel_width) + 2 * _MARGIN,
         transform=(left - _MARGIN * pixel_width, pixel_width, 0, top + _MARGIN * pixel_height, 0, -pixel_height),
+        crs=crs,
     )
 
 

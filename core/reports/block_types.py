@@ -16,8 +16,8 @@ from ..language import tr
 from ..legend import Entry, Legend, hex_colour
 from ..options import SHARE_PREFIX
 from .charts import INK, dendrogram, stacked_bars
+from .maps import map_figures
 from .page import Html, figure, key, percent, swatch, table, tag
-from .pictures import class_picture
 
 # A class that has no more than this share of any type is left out of the charts.
 _SMALLEST_SHARE = 0.005
@@ -33,10 +33,11 @@ def map_of(typed: TypedBlocks, without_type: str) -> list[Html]:
     picture = typed.picture()
     if picture is None:
         return []
+    grid, types = picture
     legend = dict(typed.legend)
     if any(typed.blocks.left_out):
         legend[0] = Entry(0, without_type, "#dddddd")
-    return [tag("div", class_picture(picture, legend, tr("Map")), class_="pictures"), key(legend, with_values=False)]
+    return [map_figures(grid, [(tr("Map"), types)], legend, colour_key=legend)]
 
 
 def composition(typed: TypedBlocks) -> list[Html]:

@@ -29,6 +29,7 @@ _CLOSE_UP_SIDE = 520  # pixels of the map
 _CLASS_OPACITY = 0.5
 _VEIL_OPACITY = 0.75  # of the white over ground that has no class
 _LONGEST_BAR = 0.4  # of a picture's width
+_SMALLEST_PIXEL = 1e-4  # metres; the picture of a single point has no size, and so no scale
 _TALLEST = 1.25  # times the width of its column; a taller picture is narrowed
 
 
@@ -138,11 +139,13 @@ def _upright(picture: np.ndarray, grid: Grid) -> np.ndarray:
 def _framed(picture: Html, grid: Grid) -> Html:
     """A picture in its proportions on the ground, over a scale bar that is as wide as its share of the picture."""
     pixel = pixel_size(grid)
+    if pixel and not all(_SMALLEST_PIXEL < side < math.inf for side in pixel):
+        pixel = None
     pixel_height, pixel_width = pixel or (1, 1)
     width = grid.width * pixel_width
     tallness = grid.height * pixel_height / width
     parts = [tag("div", picture, class_="frame", style=f"padding-top:{100 * tallness:.2f}%")]
-    if pixel and math.isfinite(width):
+    if pixel:
         metres = _round_length(_LONGEST_BAR * width)
         label = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
         _, eastward, shear, _, other_shear, _ = grid.transform
