@@ -83,7 +83,7 @@ class BlockHistograms(Algorithm):
         shares = histograms.shares  # (blocks, classes), and NaN for a block without cover
         has_cover = ~np.isnan(shares[:, 0])
         if not has_cover.all():
-            run.progress.warn(f"Blocks with no cover, kept with NULL shares: {(~has_cover).sum()}.")
+            run.progress.warn(tr("Blocks with no cover, kept with NULL shares: {count}.", count=(~has_cover).sum()))
         class_values = np.array(list(histograms.legend))
         main_class = tables.null_unless(has_cover, class_values[shares.argmax(axis=1)])
 
@@ -110,14 +110,22 @@ def _overlays(run: Run) -> list[Overlay]:
     layers = run.layers("OVERLAYS") if run.optional_layer("OVERLAYS") else []
     for layer in layers:
         if not isinstance(layer, Features):
-            raise LandsightError(f"OVERLAYS must be polygons, but {layer.name} is a raster. Give a raster as COVER.")
+            raise LandsightError(
+                tr("OVERLAYS must be polygons, but {layer} is a raster. Give a raster as COVER.", layer=layer.name)
+            )
     names = [name.strip() for name in run.text("OVERLAY_NAMES").split(",") if name.strip()]
     if names and len(names) != len(layers):
-        raise LandsightError(f"OVERLAY_NAMES has {len(names)} names for {len(layers)} layers. Give one for each.")
+        raise LandsightError(
+            tr(
+                "OVERLAY_NAMES has {names} names for {layers} layers. Give one for each.",
+                names=len(names),
+                layers=len(layers),
+            )
+        )
     field = run.text("OVERLAY_FIELD")
     fields = [layer.find_field(field) or "" for layer in layers]
     if field and not any(fields):
-        raise LandsightError(f"No layer of OVERLAYS has the field '{field}'. Check OVERLAY_FIELD.")
+        raise LandsightError(tr("No layer of OVERLAYS has the field '{field}'. Check OVERLAY_FIELD.", field=field))
     names = names or [_name_of(layer) for layer in layers]
     return [Overlay(*values) for values in zip(layers, names, fields, strict=True)]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
+from ..core.language import tr
 from .support import inventory_parameters, parameters, report_image
 from .support.base import Algorithm
 from .support.form import Form, Source
@@ -118,6 +119,8 @@ def _official_layer(run: Run) -> LayerFeatures:
             layer.is_written_back = True
             return layer
     raise LandsightError(
-        "REVIEW ranks the polygons of an official layer, but BEFORE and AFTER are both rasters. "
-        "Give polygons as BEFORE, or leave REVIEW empty."
+        tr(
+            "REVIEW ranks the polygons of an official layer, but BEFORE and AFTER are both rasters. Give polygons as "
+            "BEFORE, or leave REVIEW empty."
+        )
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import Qgis, QgsProcessingParameterFile
 
 from ..core.errors import LandsightError
+from ..core.language import tr
 from .support.base import Algorithm
 from .support.form import Form
 
@@ -52,9 +53,9 @@ class CheckEnvironment(Algorithm):
 
         installing = run.flag("INSTALL")
         if run.flag("TRAINING") and not installing:
-            raise LandsightError("TRAINING only adds to INSTALL. Tick both to install the training packages.")
+            raise LandsightError(tr("TRAINING only adds to INSTALL. Tick both to install the training packages."))
         if run.path("WHEELS") and not installing:
-            raise LandsightError("WHEELS only says where INSTALL finds the packages. Tick INSTALL too.")
+            raise LandsightError(tr("WHEELS only says where INSTALL finds the packages. Tick INSTALL too."))
         check_begins_at = 0.0
         if installing:
             check_begins_at = 0.8

@@ -78,7 +78,7 @@ class ClassifyBlocks(Algorithm):
         type_field, path = run.text("TYPE_FIELD"), run.path("TYPOLOGY")
         if bool(type_field) == bool(path):
             raise LandsightError(
-                "Set either TYPE_FIELD, to learn the types from your labels, or TYPOLOGY, to apply saved types."
+                tr("Set either TYPE_FIELD, to learn the types from your labels, or TYPOLOGY, to apply saved types.")
             )
         reading, progress = block_parameters.read_settings(run), run.progress.part(0, 0.7)
         if path:

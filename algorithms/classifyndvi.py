@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
+from ..core.language import tr
 from .support import parameters
 from .support.base import Algorithm
 from .support.extent import add_extent, add_web_pixel_size
@@ -76,13 +77,15 @@ class ClassifyNdvi(Algorithm):
         reference_layer = run.optional_layer("REFERENCE")
         if not thresholds and reference_layer is None:
             raise LandsightError(
-                "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed "
-                "thresholds suit every sensor and season."
+                tr(
+                    "Give THRESHOLDS, such as 0.2,0.5, or a REFERENCE to fit them to. No fixed thresholds suit every "
+                    "sensor and season."
+                )
             )
         progress = run.progress
         class_map = run.class_map()
         image = NdviImage.of(run.raster(), run.optional_integer("RED_BAND"), run.optional_integer("NIR_BAND"))
-        progress.info(f"Red is band {image.red} and near infrared is band {image.nir}.")
+        progress.info(tr("Red is band {red} and near infrared is band {nir}.", red=image.red, nir=image.nir))
 
         with run.cluster() as cluster:
             if reference_layer is not None and not thresholds:
@@ -90,7 +93,7 @@ class ClassifyNdvi(Algorithm):
                 from ..core.vegetation.fitting_job import fit_rule
 
                 if classes:
-                    progress.warn("CLASSES is not used: fitting chooses the order of the classes too.")
+                    progress.warn(tr("CLASSES is not used: fitting chooses the order of the classes too."))
                 # A trial within EXTENT gets the thresholds of the whole image. A checkerboard, though, must lie
                 # over the same ground as when the map is scored.
                 part = run.text("PART")
@@ -99,11 +102,11 @@ class ClassifyNdvi(Algorithm):
                 rule, legend, mean_iou = fit_rule(
                     fitted_on, reference, class_map, part, progress.part(0.1, 0.6), cluster
                 )
-                progress.info(f"Fitted: mean IoU {mean_iou:.3f} on the pixels used for fitting.")
+                progress.info(tr("Fitted: mean IoU {mean_iou:.3f} on the pixels used for fitting.", mean_iou=mean_iou))
                 progress = progress.part(0.6, 1)
             else:
                 if reference_layer is not None:
-                    progress.warn("THRESHOLDS are given, so nothing is fitted to the REFERENCE.")
+                    progress.warn(tr("THRESHOLDS are given, so nothing is fitted to the REFERENCE."))
                 rule = Rule(thresholds=thresholds, classes=classes or _DEFAULT_CLASSES)
                 # Numbers are forest types only if they follow the default, with other cover at the lowest NDVI.
                 are_forest_types = rule.classes[0] == _DEFAULT_CLASSES[0] and set(rule.classes) <= VEGETATION.keys()

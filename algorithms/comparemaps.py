@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import LandsightError
+from ..core.language import tr
 from .support import parameters, report_image
 from .support.base import Algorithm
 from .support.form import Form, Source
@@ -47,10 +48,14 @@ class CompareMaps(Algorithm):
         maps = run.rasters("MAPS")
         names = run.names("NAMES", known=())
         if len(maps) < 2:
-            raise LandsightError("MAPS needs two maps or more. For one, use 'Assess a map' (landsight:assess).")
+            raise LandsightError(tr("MAPS needs two maps or more. For one, use 'Assess a map' (landsight:assess)."))
         if names and len(names) != len(maps):
             raise LandsightError(
-                f"There are {len(maps)} MAPS and {len(names)} different NAMES. Give one name for each."
+                tr(
+                    "There are {maps} MAPS and {names} different NAMES. Give one name for each.",
+                    maps=len(maps),
+                    names=len(names),
+                )
             )
         if names:
             maps = [replace(raster, name=name) for raster, name in zip(maps, names, strict=True)]
@@ -61,7 +66,11 @@ class CompareMaps(Algorithm):
         for index, result in enumerate(assessment.maps if assessment.legend else ()):
             figures = assessment.headline(index)
             run.progress.info(
-                f"{result.name}: overall accuracy {figures['OVERALL_ACCURACY']:.3f}, mean IoU "
-                f"{figures['MEAN_IOU']:.3f}."
+                tr(
+                    "{name}: overall accuracy {accuracy:.3f}, mean IoU {iou:.3f}.",
+                    name=result.name,
+                    accuracy=figures["OVERALL_ACCURACY"],
+                    iou=figures["MEAN_IOU"],
+                )
             )
         return {}

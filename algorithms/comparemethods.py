@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import Qgis
 
+from ..core.language import tr
 from .support import parameters
 from .support.base import Algorithm
 from .support.extent import add_extent, add_web_pixel_size
@@ -88,5 +89,7 @@ class CompareMethods(Algorithm):
         for method in outputs.keys() - {result.name for result in assessment.maps}:
             destinations.withdraw(outputs[method])
         for index, result in enumerate(assessment.maps if assessment.legend else ()):
-            run.progress.info(f"{result.name}: mean IoU {assessment.headline(index)['MEAN_IOU']:.3f}.")
+            run.progress.info(
+                tr("{name}: mean IoU {iou:.3f}.", name=result.name, iou=assessment.headline(index)["MEAN_IOU"])
+            )
         return {}

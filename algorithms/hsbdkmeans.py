@@ -132,7 +132,9 @@ class HsbdKmeans(Algorithm):
         )
         path = run.path("DISSIMILARITY")
         if settings.type_field and (path or run.text("PRESET") != "none"):
-            raise LandsightError("TYPE_FIELD fits its own table. Leave DISSIMILARITY and PRESET unset, or TYPE_FIELD.")
+            raise LandsightError(
+                tr("TYPE_FIELD fits its own table. Leave DISSIMILARITY and PRESET unset, or TYPE_FIELD.")
+            )
         table = read_dissimilarities(path) if path else None
         label_fields = [name for name in (settings.type_field, settings.truth_field) if name]
         reading = replace(block_parameters.read_settings(run), label_fields=label_fields)

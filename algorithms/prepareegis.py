@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature
 
+from ..core.language import tr
 from .support import parameters
 from .support.base import Algorithm
 from .support.form import Form, Source
@@ -66,9 +67,9 @@ class PrepareEgis(Algorithm):
         run.add_inputs(sheets)
 
         merger = SheetMerger(sheets, run.text("FIELD"), run.optional_integer("LEVEL"), run.class_map())
-        run.progress.info(f"Merging {len(sheets)} sheets at level {merger.level}.")
+        run.progress.info(tr("Merging {count} sheets at level {level}.", count=len(sheets), level=merger.level))
         if merger.level == 1:
-            run.progress.info("Level 1 has one forest class: it cannot tell deciduous from coniferous.")
+            run.progress.info(tr("Level 1 has one forest class: it cannot tell deciduous from coniferous."))
 
         table = tables.Table(
             fields=tables.fields(class_=int, name_ko=str, name_en=str, egis_code=int, sheet=str),

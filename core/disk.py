@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .errors import LandsightError, cause_of
+from .language import tr
 
 # More than a block of any usual disk, so that it cannot fit into the unused end of a file's last block.
 SOME_ROOM = 2**16
@@ -101,8 +102,11 @@ def _rename(source: Path, destination: Path, shown: Path) -> None:
     except PermissionError:
         # Windows says "access is denied" for a file in use too, so the two cannot be told apart.
         raise LandsightError(
-            f"Cannot replace {shown}: it is in use, or you do not have permission. If it is open in QGIS or another "
-            "program, close it. Otherwise choose another name."
+            tr(
+                "Cannot replace {shown}: it is in use, or you do not have permission. If it is open in QGIS or "
+                "another program, close it. Otherwise choose another name.",
+                shown=shown,
+            )
         ) from None
     except OSError as error:
-        raise LandsightError(f"Cannot replace {shown}: {cause_of(error)}") from None
+        raise LandsightError(tr("Cannot replace {shown}: {cause}", shown=shown, cause=cause_of(error))) from None

@@ -5,25 +5,33 @@ from __future__ import annotations
 import errno
 from pathlib import Path
 
-_IN_USE = "it is in use. If it is open in QGIS or another program, close it."
-_NO_PERMISSION = "you do not have permission. Change the permissions, or use another folder."
+from .language import tr, translatable
+
+_IN_USE = translatable("it is in use. If it is open in QGIS or another program, close it.")
+_NO_PERMISSION = translatable("you do not have permission. Change the permissions, or use another folder.")
 _CAUSES = {
-    errno.ENOSPC: "the disk is full. Free some space, or use another disk.",
-    errno.EDQUOT: "your quota on the disk is full. Free some space, or use another disk.",
-    errno.EFBIG: "the file is larger than this disk or your account allows. Use another disk, or a smaller area.",
+    errno.ENOSPC: translatable("the disk is full. Free some space, or use another disk."),
+    errno.EDQUOT: translatable("your quota on the disk is full. Free some space, or use another disk."),
+    errno.EFBIG: translatable(
+        "the file is larger than this disk or your account allows. Use another disk, or a smaller area."
+    ),
     errno.EACCES: _NO_PERMISSION,
     errno.EPERM: _NO_PERMISSION,
-    errno.EROFS: "the disk is read-only. Use another disk.",
-    errno.ENOENT: "the file or its folder does not exist. Check the path, and that its drive is connected.",
-    errno.ENOTDIR: "a part of the path is a file, not a folder. Check the path.",
-    errno.EISDIR: "it is a folder, not a file. Give a file name.",
-    errno.ENAMETOOLONG: "the name is too long. Use a shorter name or a shorter path.",
-    errno.EILSEQ: 'the name has a character that this disk forbids, such as ? * : or ". Use another name.',
+    errno.EROFS: translatable("the disk is read-only. Use another disk."),
+    errno.ENOENT: translatable(
+        "the file or its folder does not exist. Check the path, and that its drive is connected."
+    ),
+    errno.ENOTDIR: translatable("a part of the path is a file, not a folder. Check the path."),
+    errno.EISDIR: translatable("it is a folder, not a file. Give a file name."),
+    errno.ENAMETOOLONG: translatable("the name is too long. Use a shorter name or a shorter path."),
+    errno.EILSEQ: translatable(
+        'the name has a character that this disk forbids, such as ? * : or ". Use another name.'
+    ),
     errno.EBUSY: _IN_USE,
     errno.ETXTBSY: _IN_USE,
-    errno.EMFILE: "too many files are open. Close some layers, or restart QGIS.",
-    errno.ENOMEM: "the computer ran out of memory. Close other programs, or work on a smaller area.",
-    errno.EIO: "the disk reported a fault (input/output error). Check the drive and its connection.",
+    errno.EMFILE: translatable("too many files are open. Close some layers, or restart QGIS."),
+    errno.ENOMEM: translatable("the computer ran out of memory. Close other programs, or work on a smaller area."),
+    errno.EIO: translatable("the disk reported a fault (input/output error). Check the drive and its connection."),
 }
 # Windows's own error numbers, for the cases where Python's errno hides the cause.
 _WINDOWS_ERRORS = {
@@ -44,8 +52,8 @@ class LandsightError(Exception):
 class Cancelled(LandsightError):
     """The user stopped the run."""
 
-    def __init__(self, message: str = "Cancelled. No output was written.") -> None:
-        super().__init__(message)
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or tr("Cancelled. No output was written."))
 
 
 class WriteError(LandsightError):
@@ -57,7 +65,7 @@ class WriteError(LandsightError):
         self.detail = " ".join(detail.split()).rstrip(".")
 
     def __str__(self) -> str:
-        return f"Cannot write {self.path}: {self.detail}."
+        return tr("Cannot write {name}: {reason}.", name=self.path, reason=self.detail)
 
 
 def cause_of(error: OSError) -> str:
@@ -67,7 +75,9 @@ def cause_of(error: OSError) -> str:
     'the disk is full. Free some space, or use another disk.'
     """
     number = _WINDOWS_ERRORS.get(getattr(error, "winerror", 0), error.errno)
-    return _CAUSES.get(number or 0, f"{str(error.strerror or error).rstrip('.')}.")
+    if number is not None and number in _CAUSES:
+        return tr(_CAUSES[number])
+    return f"{str(error.strerror or error).rstrip('.')}."
 
 
 def explain(error: OSError) -> str:
@@ -75,4 +85,4 @@ def explain(error: OSError) -> str:
     cause = cause_of(error)
     if error.filename is None:
         return cause[0].upper() + cause[1:]
-    return f"Cannot use {error.filename2 or error.filename}: {cause}"
+    return tr("Cannot use {path}: {cause}", path=error.filename2 or error.filename, cause=cause)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .companions import companions
 from .errors import LandsightError
+from .language import tr
 
 # What an input may have beside it, further to the `companions` that an output has. {name} has the suffix.
 _OF_ANY_LAYER = ("{stem}.qml", "{stem}.qmd", "{stem}.sld", "{name}.xml", "{name}.aux.xml")
@@ -101,8 +102,11 @@ class Watch:
         for path, stamp in self._stamps.items():
             if _stamp(path) != stamp and not (path in self._vrts and _vrt_content(path) == self._vrts[path]):
                 raise LandsightError(
-                    f"{path} was changed or removed during the run, so the result would mix old and new data. "
-                    "Run the algorithm again when nothing else writes to it."
+                    tr(
+                        "{path} was changed or removed during the run, so the result would mix old and new data. Run "
+                        "the algorithm again when nothing else writes to it.",
+                        path=path,
+                    )
                 )
 
     def look_now_and_then(self) -> None:

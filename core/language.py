@@ -1,4 +1,4 @@
-"""Translates dialogs and reports.
+"""Translates what users read: dialogs, reports, errors and the log.
 
 The core cannot use Qt's translations, so both share one catalogue for each language. It is the folder
 resources/translations/<code>/, with one JSON file for each area that maps English texts to their translations.
@@ -7,6 +7,8 @@ resources/translations/<code>/, with one JSON file for each area that maps Engli
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from .package import RESOURCES
 
@@ -44,5 +46,37 @@ def tr(text: str, /, **values: object) -> str:
     >>> tr("{count} of {total}", count=3, total=4)
     '3 of 4'
     """
-    translated = _catalogue.get(text, text)
-    return translated.format(**values) if values else translated
+    return _filled(_catalogue.get(text, text), values)
+
+
+def translatable(text: str) -> str:
+    """Marks a constant as a text of the catalogue. It stays English, and goes through `tr` where it is shown.
+
+    Constants are made on import, when the language may not be known yet.
+    """
+    return text
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """A text that is both stored and shown. Files and keys get the English, so they are the same in every language."""
+
+    english: str
+    translated: str = field(repr=False, compare=False)
+
+
+def phrase(text: str, /, **values: object) -> Phrase:
+    """Like `tr`, but keeps the English too. A value may itself be a Phrase."""
+    english = {name: value.english if isinstance(value, Phrase) else value for name, value in values.items()}
+    translated = {name: value.translated if isinstance(value, Phrase) else value for name, value in values.items()}
+    return Phrase(_filled(text, english), tr(text, **translated))
+
+
+def joined_phrases(separator: str, phrases: Iterable[Phrase]) -> Phrase:
+    """Joins phrases as `str.join` joins texts."""
+    parts = list(phrases)
+    return Phrase(separator.join(part.english for part in parts), separator.join(part.translated for part in parts))
+
+
+def _filled(text: str, values: dict[str, object]) -> str:
+    return text.format(**values) if values else text

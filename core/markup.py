@@ -5,6 +5,8 @@ from __future__ import annotations
 # QGIS has no defusedxml. ElementTree never fetches an external entity, and `parse_xml` refuses all other entities.
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring  # nosec B405
 
+from .language import tr
+
 __all__ = ["Element", "ParseError", "SubElement", "parse_xml", "tostring"]
 
 
@@ -19,5 +21,5 @@ def parse_xml(content: str | bytes) -> Element:
     """
     text = content if isinstance(content, str) else content.decode("latin-1")
     if "<!ENTITY" in text.replace("\0", ""):  # UTF-16 has a zero byte beside each of these letters.
-        raise ParseError("it declares entities")
+        raise ParseError(tr("it declares entities"))
     return fromstring(content)  # nosec B314 # It has no entities.

@@ -18,6 +18,7 @@ from typing import TypeVar
 from .companions import companions, parts, style_file
 from .disk import files_in, replace_all, require_replaceable, require_room_in
 from .errors import LandsightError, WriteError, cause_of
+from .language import tr
 
 # The stem of a draft. Each lies in a hidden folder of its own beside its target.
 DRAFT = "unfinished"
@@ -99,7 +100,7 @@ class Outputs:
         with _writing(Path(target)):
             target = Path(os.path.realpath(target))
             if target.is_dir() and not _is_geodatabase(target):
-                raise LandsightError(f"The output {target} is a folder. Give a file name.")
+                raise LandsightError(tr("The output {target} is a folder. Give a file name.", target=target))
             paths = [target, *parts(target), *map(target.with_name, extra_parts)]
             for path in paths:
                 self._reserve(path, target)
@@ -130,16 +131,22 @@ class Outputs:
         if not self._inputs.include(path):
             return
         if path == target:
-            raise LandsightError(f"The output {target} is also an input, or part of one. Give the output another name.")
+            raise LandsightError(
+                tr("The output {target} is also an input, or part of one. Give the output another name.", target=target)
+            )
         raise LandsightError(
-            f"The output {target} would replace {path.name}, which is also an input, or part of one. "
-            "Give the output another name."
+            tr(
+                "The output {target} would replace {path}, which is also an input, or part of one. Give the output "
+                "another name.",
+                target=target,
+                path=path.name,
+            )
         )
 
     def _reserve(self, path: Path, target: Path) -> None:
         self.refuse_input(path, target)
         if path in self._reserved:
-            raise LandsightError(f"Two outputs would both write {path}. Give each its own name.")
+            raise LandsightError(tr("Two outputs would both write {path}. Give each its own name.", path=path))
         self._reserved[path] = target
 
     def _stale_files(self, target: Path) -> list[Path]:
@@ -167,8 +174,8 @@ class Outputs:
                 require_replaceable(path)
             replace_all(moves, stale, backup_of=lambda path: folders[path.parent] / names[path])
         except LandsightError as error:
-            kept = " and ".join(map(str, self._keep_drafts(moves)))
-            raise LandsightError(f"{error} The finished work is kept in {kept}.") from None
+            kept = tr(" and ").join(map(str, self._keep_drafts(moves)))
+            raise LandsightError(tr("{error} The finished work is kept in {kept}.", error=error, kept=kept)) from None
 
     def _settle_style(self, claim: _Claim) -> list[Path]:
         """Drops a drafted style whose place belongs to another layer. Returns the earlier output's style, if stale."""

@@ -203,11 +203,11 @@ def texts_in_dialogs(monkeypatch):
 
 
 def texts_in_tr_calls():
-    """The texts that stand in the source as tr("...")."""
+    """The texts that stand in the source as tr("..."), phrase("...") or translatable("...")."""
     texts = set()
     for path in SOURCES:
         for node in nodes(path):
-            is_tr_call = isinstance(node, ast.Call) and getattr(node.func, "id", "") == "tr"
+            is_tr_call = isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("tr", "phrase", "translatable")
             if is_tr_call and isinstance(node.args[0], ast.Constant):
                 texts.add(node.args[0].value)
     return texts

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ...core.accuracy.notes import reason_text
 from ...core.accuracy.results import WEIGHTED, Assessment
 from ...core.labels.matching import pairing_sentence
 from ...core.language import tr
@@ -24,7 +25,7 @@ def write_assessment(run: Run, assessment: Assessment, image: Raster | None = No
     for warning in assessment.warnings:
         run.progress.warn(warning)
     for reason, count in assessment.left_out.items():
-        run.progress.info(f"Left out. {reason}: {count:,}.")
+        run.progress.info(tr("Left out. {reason}: {count:,}.", reason=reason_text(reason), count=count))
     for name, build in (("METRICS", _metrics), ("MATRIX", _matrices), ("SAMPLE", _sample)):
         if run.destinations.wanted(name):
             run.destinations.write(name, build(assessment))

@@ -165,17 +165,32 @@ def explain_bad_value(definition: QgsProcessingParameterDefinition, value: objec
     """Says why a value was refused, and what the parameter takes."""
     name = definition.name()
     if value is None:
-        return f"{name} is needed: {definition.help()}"
+        return tr("{name} is needed: {help}", name=name, help=definition.help())
     if isinstance(definition, QgsProcessingParameterNumber):
-        limits = f"at least {definition.minimum():g}"
+        limits = tr("at least {minimum:g}", minimum=definition.minimum())
         if definition.maximum() < _NO_MAXIMUM:
-            limits += f" and at most {definition.maximum():,.10g}"
-        return f"{name} must be a number of {limits}, not {value}."
+            limits += tr(" and at most {maximum:,.10g}", maximum=definition.maximum())
+        return tr("{name} must be a number of {limits}, not {value}.", name=name, limits=limits, value=value)
     if definition.type() == "enum":
-        return f"{name} must be one of {', '.join(definition.options())}, not {value}."
+        return tr(
+            "{name} must be one of {options}, not {value}.",
+            name=name,
+            options=", ".join(definition.options()),
+            value=value,
+        )
     if isinstance(value, str) and os.path.exists(value):
-        return f"{name} cannot be '{value}': it is of the wrong kind, or incomplete or damaged. {definition.help()}"
-    return f"{name} cannot be '{value}': it was not found, or is of the wrong kind. {definition.help()}"
+        return tr(
+            "{name} cannot be '{value}': it is of the wrong kind, or incomplete or damaged. {help}",
+            name=name,
+            value=value,
+            help=definition.help(),
+        )
+    return tr(
+        "{name} cannot be '{value}': it was not found, or is of the wrong kind. {help}",
+        name=name,
+        value=value,
+        help=definition.help(),
+    )
 
 
 def _readable_error(error: BaseException) -> QgsProcessingException:
@@ -189,13 +204,17 @@ def _readable_error(error: BaseException) -> QgsProcessingException:
         if error.errno == errno.ENOSPC and error.filename is None:
             # An output's disk would have been named, which leaves the folders for unfinished work.
             return QgsProcessingException(
-                f"The disk is full where Landsight keeps unfinished work, in {home()} or {tempfile.gettempdir()}. "
-                "Free some space there."
+                tr(
+                    "The disk is full where Landsight keeps unfinished work, in {home} or {temporary}. Free some "
+                    "space there.",
+                    home=home(),
+                    temporary=tempfile.gettempdir(),
+                )
             )
         return QgsProcessingException(explain(error))
     if isinstance(error, MemoryError):
         return QgsProcessingException(
-            "The computer ran out of memory. Close other programs, or work on a smaller area."
+            tr("The computer ran out of memory. Close other programs, or work on a smaller area.")
         )
     return QgsProcessingException(str(error))
 

@@ -30,6 +30,7 @@ from qgis.core import (
 
 from ...core.disk import require_room
 from ...core.errors import LandsightError, WriteError, cause_of
+from ...core.language import tr
 from ...core.outputs import Outputs
 from ...core.progress import Progress
 from ...core.rasters.conversion import copy_to_geotiff, wrap_in_vrt
@@ -92,7 +93,7 @@ class Destinations:
     def draft(self, name: str) -> Path:
         """The path at which to write a file output that the algorithm cannot do without."""
         if name not in self._drafts:
-            raise LandsightError(f"{name} is empty. Give a file name, or choose a temporary output.")
+            raise LandsightError(tr("{name} is empty. Give a file name, or choose a temporary output.", name=name))
         return self._drafts[name]
 
     def withdraw(self, name: str) -> None:
@@ -227,7 +228,14 @@ class Destinations:
             return
         if wanted is None:
             outputs.refuse_input(target, target)
-            raise LandsightError(f"{name} is written as .{written_as}, so it cannot be {target.name}. Rename it.")
+            raise LandsightError(
+                tr(
+                    "{name} is written as .{written_as}, so it cannot be {target}. Rename it.",
+                    name=name,
+                    written_as=written_as,
+                    target=target.name,
+                )
+            )
         # A VRT holds no pixels, so the GeoTIFF stays beside it.
         kept = [f"{target.name}.tif", f"{target.name}.tif.aux.xml"] if wanted == "VRT" else []
         draft = self._conversions[name] = outputs.draft(target, named=True, extra_parts=kept)
@@ -257,14 +265,14 @@ class Destinations:
         )
         for chunk in chunks:
             if not sink.addFeatures(chunk):
-                raise LandsightError(f"Cannot write {name}: {sink.lastError()}")
+                raise LandsightError(tr("Cannot write {name}: {reason}", name=name, reason=sink.lastError()))
         if not sink.flushBuffer():
-            raise LandsightError(f"Cannot write {name}: {sink.lastError()}")
+            raise LandsightError(tr("Cannot write {name}: {reason}", name=name, reason=sink.lastError()))
         with noted_failures() as failures:
             del sink  # This commits and closes it.
         for failure in failures:
             if "disk" in failure:  # QGIS causes harmless ones too, as by indexing a table without geometries.
-                raise LandsightError(f"Cannot write {name}: {failure}")
+                raise LandsightError(tr("Cannot write {name}: {reason}", name=name, reason=failure))
         self.results[name] = layer_id
         if table.style:
             self._style_on_loading(name, table.style)
@@ -330,7 +338,11 @@ def _vector_format(name: str, path: Path) -> VectorFormat:
     file_format = format_of(path.name)
     if file_format is None:
         raise LandsightError(
-            f"{name} cannot be {path.name}, because that format cannot hold its fields. Use .gpkg, .shp or .csv."
+            tr(
+                "{name} cannot be {path}, because that format cannot hold its fields. Use .gpkg, .shp or .csv.",
+                name=name,
+                path=path.name,
+            )
         )
     return file_format
 
@@ -344,11 +356,15 @@ def _refuse_input_table(place: tuple[str, str], inputs: Sequence[LayerFeatures],
         outputs.refuse_input(Path(path).absolute(), Path(path).absolute())
     table = table or _first_table(path)
     if table.lower() in _raster_tables(path):
-        raise LandsightError(f"The output table {table} is a raster in {path}. Give the output another name.")
+        raise LandsightError(
+            tr("The output table {table} is a raster in {path}. Give the output another name.", table=table, path=path)
+        )
     for layer in inputs:
         same_file = any(os.path.exists(file) and os.path.samefile(file, path) for file in layer.files)
         if same_file and table.lower() == (layer.table or _first_table(path)).lower():
-            raise LandsightError(f"The output table {table} is also an input. Give the output another name.")
+            raise LandsightError(
+                tr("The output table {table} is also an input. Give the output another name.", table=table)
+            )
 
 
 def _require_room_for(features: Sequence[QgsFeature], database: Path) -> None:

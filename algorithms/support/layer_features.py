@@ -30,6 +30,7 @@ from ...core.geo.grid import Bounds
 from ...core.geo.ground import same_crs
 from ...core.geo.session import gdal_failures
 from ...core.input_files import Watch
+from ...core.language import tr, translatable
 from ...core.progress import SILENT, Progress
 from ...core.rasters.damage import damaged
 from ...core.rasters.vectors import stored_style, vector_files
@@ -37,7 +38,11 @@ from ...core.rasters.vectors import stored_style, vector_files
 if TYPE_CHECKING:
     import numpy as np
 
-_KINDS = {Qgis.GeometryType.Point: "point", Qgis.GeometryType.Line: "line", Qgis.GeometryType.Null: "table"}
+_KINDS = {
+    Qgis.GeometryType.Point: translatable("point"),
+    Qgis.GeometryType.Line: translatable("line"),
+    Qgis.GeometryType.Null: translatable("table"),
+}
 # Smaller layers are read whole: a spatial filter would hide features without a geometry from the count.
 _FILTER_ABOVE = 5000
 # Up to this many features are held for `read_again`, rather than read twice.
@@ -146,7 +151,9 @@ class LayerFeatures(Features):
                     continue
                 position_of_id = {feature_id: index for index, feature_id in enumerate(self._ids_read)}
             if feature.id() not in position_of_id:
-                raise LandsightError(f"{self.name} changed while it was being read. Run the algorithm again.")
+                raise LandsightError(
+                    tr("{name} changed while it was being read. Run the algorithm again.", name=self.name)
+                )
             yield position_of_id[feature.id()], feature
 
     def _chunks(self, request: QgsFeatureRequest) -> Iterator[list[QgsFeature]]:
@@ -157,7 +164,9 @@ class LayerFeatures(Features):
                 chunk = list(islice(features, BATCH))
             self._watch.require_unchanged()
             if failures:
-                raise damaged(self.files[0] if self.files else self.name, f"GDAL says '{failures[0].strip()}'")
+                raise damaged(
+                    self.files[0] if self.files else self.name, tr("GDAL says '{failure}'", failure=failures[0].strip())
+                )
             if not chunk:
                 return
             yield chunk

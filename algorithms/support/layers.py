@@ -33,6 +33,7 @@ from ...core.errors import LandsightError
 from ...core.geo.features import Features
 from ...core.geo.grid import extent_text
 from ...core.geo.session import is_raster_file, with_open_options
+from ...core.language import tr
 from ...core.prepare.stack import as_imagery, open_product
 from ...core.qml import qml_beside, raster_style
 from ...core.rasters.archives import holds_only_rasters, vector_within
@@ -94,7 +95,7 @@ def _take_source(
         whole_layer = whole_layer.source
     layer = algorithm.parameterAsVectorLayer({name: whole_layer}, name, context)
     if source is None or layer is None:
-        raise _cannot_open(name, parameters[name], "vector")
+        raise _cannot_open(name, parameters[name], tr("vector"))
     return LayerFeatures(layer, context, source)
 
 
@@ -130,14 +131,18 @@ def _take_extent(
         return None
     bounds = as_bounds(algorithm.parameterAsExtent({"EXTENT": value}, "EXTENT", context))
     if bounds is None or not all(map(math.isfinite, bounds)) or bounds[0] >= bounds[2] or bounds[1] >= bounds[3]:
-        raise LandsightError(f"EXTENT must be a rectangle with an area, as 'xmin,xmax,ymin,ymax [CRS]', not '{value}'.")
+        raise LandsightError(
+            tr("EXTENT must be a rectangle with an area, as 'xmin,xmax,ymin,ymax [CRS]', not '{value}'.", value=value)
+        )
     if type(value) in (QgsRectangle, QgsGeometry):
         return Extent(bounds)
     # QGIS would give the project's CRS for text that names none, or an unknown one.
     if isinstance(value, str) and (text := _EXTENT_TEXT.fullmatch(value)):
         crs = crs_as_wkt(QgsCoordinateReferenceSystem(text["crs"] or ""))
         if text["crs"] and not crs:
-            raise LandsightError(f"EXTENT has the unknown CRS '{text['crs']}'. Give a code such as [EPSG:5186].")
+            raise LandsightError(
+                tr("EXTENT has the unknown CRS '{crs}'. Give a code such as [EPSG:5186].", crs=text["crs"])
+            )
         return Extent(bounds, crs)
     return Extent(bounds, crs_as_wkt(algorithm.parameterAsExtentCrs({"EXTENT": value}, "EXTENT", context)))
 
@@ -203,20 +208,27 @@ def _take_loaded(
         return _as_raster(layer, context)
     if isinstance(layer, QgsVectorLayer) and layer.isValid():
         return LayerFeatures(layer, context)
-    raise _cannot_open(name, value, "raster or vector")
+    raise _cannot_open(name, value, tr("raster or vector"))
 
 
 def _cannot_open(name: str, value: object, kind: str) -> LandsightError:
     return LandsightError(
-        f"{name}: '{value}' cannot be opened as a {kind} layer. Check its path and format, and that it is not "
-        "incomplete or damaged."
+        tr(
+            "{name}: '{value}' cannot be opened as a {kind} layer. Check its path and format, and that it is not "
+            "incomplete or damaged.",
+            name=name,
+            value=value,
+            kind=kind,
+        )
     )
 
 
 def _as_raster(layer: QgsRasterLayer, context: QgsProcessingContext) -> Raster:
     """Describes the layer's file, with the open options, style, CRS and nodata values that are set in QGIS."""
     if layer.providerType() != "gdal":
-        raise LandsightError(f"{layer.name()} is not a raster file. Export the area that you need to a GeoTIFF first.")
+        raise LandsightError(
+            tr("{layer} is not a raster file. Export the area that you need to a GeoTIFF first.", layer=layer.name())
+        )
     file, *settings = layer.source().split("|")
     options = [setting.removeprefix("option:") for setting in settings if setting.startswith("option:")]
     raster = describe(with_open_options(file, options) if options else file, layer.name())
@@ -238,9 +250,13 @@ def _require_same_place(raster: Raster, layer: QgsRasterLayer) -> None:
     tolerance = _PLACE_TOLERANCE * max(math.hypot(a, c), math.hypot(b, d))
     if any(abs(own - drawn) > tolerance for own, drawn in zip(raster.grid.bounds(), shown_bounds, strict=True)):
         raise LandsightError(
-            f"QGIS draws {raster.name} at {extent_text(shown_bounds)}, but its file lies at "
-            f"{extent_text(raster.grid.bounds())}. If the file has changed, add it to the project again. "
-            "Otherwise export the layer to a GeoTIFF, and use that."
+            tr(
+                "QGIS draws {raster} at {shown}, but its file lies at {stored}. If the file has changed, add it to "
+                "the project again. Otherwise export the layer to a GeoTIFF, and use that.",
+                raster=raster.name,
+                shown=extent_text(shown_bounds),
+                stored=extent_text(raster.grid.bounds()),
+            )
         )
 
 

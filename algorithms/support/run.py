@@ -19,6 +19,7 @@ from ...core.geo.session import close_handles
 from ...core.input_files import Watch
 from ...core.labels.classmap import ClassMap, read_class_map
 from ...core.labels.tables import parse_number
+from ...core.language import tr
 from ...core.outputs import Outputs
 from ...core.progress import Progress
 from ...core.rasters.damage import require_whole
@@ -119,7 +120,7 @@ class Run:
     def layers(self, name: str) -> list[Any]:
         """The layers of a parameter, of which there must be at least one."""
         if not self._layers.get(name):
-            raise LandsightError(f"{name} is empty. Choose at least one layer.")
+            raise LandsightError(tr("{name} is empty. Choose at least one layer.", name=name))
         self._layers[name] = [self._fetched(layer) for layer in self._layers[name]]
         return self._layers[name]
 
@@ -143,7 +144,9 @@ class Run:
         """The layers of a parameter, all of which must be rasters."""
         for layer in self.layers(name):
             if not isinstance(layer, Raster):
-                raise LandsightError(f"{name} must be rasters, but {layer.name} is a vector layer.")
+                raise LandsightError(
+                    tr("{name} must be rasters, but {layer} is a vector layer.", name=name, layer=layer.name)
+                )
         return self.layers(name)
 
     def raster(self, name: str = "INPUT") -> Raster:
@@ -207,7 +210,13 @@ class Run:
             for word in _split_numbers(item):
                 number = parse_number(word)
                 if number is None:
-                    raise LandsightError(f"{name} must be numbers separated by commas, not '{self._value(name)}'.")
+                    raise LandsightError(
+                        tr(
+                            "{name} must be numbers separated by commas, not '{value}'.",
+                            name=name,
+                            value=self._value(name),
+                        )
+                    )
                 numbers.append(number)
         return tuple(numbers)
 
@@ -215,7 +224,7 @@ class Run:
         """Any count of whole numbers."""
         numbers = self.numbers(name)
         if not all(number.is_integer() for number in numbers):
-            raise LandsightError(f"{name} must be whole numbers, not '{self._value(name)}'.")
+            raise LandsightError(tr("{name} must be whole numbers, not '{value}'.", name=name, value=self._value(name)))
         return tuple(map(int, numbers))
 
     def names(self, name: str, known: Sequence[str]) -> list[str]:

@@ -22,6 +22,7 @@ from qgis.core import (
 from ...core.disk import require_room_in
 from ...core.errors import LandsightError, WriteError
 from ...core.labels.tables import spreadsheet_text
+from ...core.language import tr
 from ...core.progress import Progress
 from ...core.rasters.write_errors import feature_count, noted_failures
 from .style_files import as_qml, write_style_file
@@ -63,7 +64,7 @@ def write_vector_file(
     # Some of GDAL's drivers ignore a failed write. The disk is then still full.
     _require_room(path)
     if count and file_format.driver != _WRITE_ONLY and feature_count(written) < count:
-        raise WriteError(path, "some features are missing from it. Use a GeoPackage (.gpkg)")
+        raise WriteError(path, tr("some features are missing from it. Use a GeoPackage (.gpkg)"))
 
     if table.style and table.wkb_type != Qgis.WkbType.NoGeometry:
         _save_style(table, table.style, written, file_format.driver)

@@ -24,6 +24,7 @@ from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 from ...core.errors import LandsightError
 from ...core.geo.grid import Grid
 from ...core.geo.ground import pixel_size
+from ...core.language import tr
 from ...core.progress import Progress
 from ...core.rasters.download import download, download_grid
 from ...core.rasters.extent import Extent
@@ -44,11 +45,15 @@ class WebMap:
         # A layer that was given as a string is named after its address, which may hold a key.
         self.name = "the web map" if re.search("[=/{]", layer.name()) else layer.name()
         if extent is None:
-            raise LandsightError(f"{self.name} is a web layer, so it needs an EXTENT: the area to download.")
+            raise LandsightError(
+                tr("{name} is a web layer, so it needs an EXTENT: the area to download.", name=self.name)
+            )
         provider = layer.dataProvider()
         area = as_bounds(provider.extent())
         if area is None:
-            raise LandsightError(f"{self.name} does not say what area it covers. Export it to a GeoTIFF first.")
+            raise LandsightError(
+                tr("{name} does not say what area it covers. Export it to a GeoTIFF first.", name=self.name)
+            )
         self.grid = download_grid(
             self.name, area, crs_as_wkt(layer.crs()), provider.nativeResolutions(), extent, metres
         )
@@ -69,10 +74,16 @@ class WebMap:
         path = self.folder() / "image.tif"
         metres = max(pixel_size(self.grid) or (0,))
         progress.info(
-            f"Taking {self.name} at {metres:.2g} m a pixel: {self.grid.width:,} by {self.grid.height:,} pixels."
+            tr(
+                "Taking {name} at {metres:.2g} m a pixel: {width:,} by {height:,} pixels.",
+                name=self.name,
+                metres=metres,
+                width=self.grid.width,
+                height=self.grid.height,
+            )
         )
         if not path.exists():
-            progress.status(f"Downloading {self.name}")
+            progress.status(tr("Downloading {name}", name=self.name))
             self._provider.moveToThread(QThread.currentThread())
             download(lambda grid: self._picture(grid, progress), self.grid, path, self.name, progress)
             progress.status("")
@@ -93,10 +104,14 @@ class WebMap:
             picture = data.reshape(height, width, 4)[factor // 2 :: factor, factor // 2 :: factor].transpose(2, 0, 1)
         # QGIS leaves a failed tile transparent, and mostly says nothing.
         if (failures or feedback.errors()) and not picture[3].all():
-            reason = next(iter(failures.values()), "the server sent an error")
+            reason = next(iter(failures.values()), tr("the server sent an error"))
             raise LandsightError(
-                f"Some tiles of {self.name} could not be downloaded: {reason}. Try again later. If the service has "
-                "no tiles for part of EXTENT, draw it smaller. If it has none this fine, set a larger WEB_PIXEL_SIZE."
+                tr(
+                    "Some tiles of {name} could not be downloaded: {reason}. Try again later. If the service has no "
+                    "tiles for part of EXTENT, draw it smaller. If it has none this fine, set a larger WEB_PIXEL_SIZE.",
+                    name=self.name,
+                    reason=reason,
+                )
             )
         return picture
 
@@ -150,11 +165,11 @@ def _failure_of(reply: QgsNetworkReplyContent) -> str:
     """Why a reply holds no picture, or "". It never quotes the address, which may hold a key."""
     status = reply.attribute(QNetworkRequest.Attribute.HttpStatusCodeAttribute)
     if isinstance(status, int) and status >= HTTPStatus.BAD_REQUEST:
-        return f"the server answered with HTTP status {status}"
+        return tr("the server answered with HTTP status {status}", status=status)
     if reply.error() != QNetworkReply.NetworkError.NoError:
-        return "there was no answer, or it broke off"
+        return tr("there was no answer, or it broke off")
     content_type = reply.rawHeader(b"Content-Type").data().lower()
     is_text = content_type.startswith(b"text/") or b"xml" in content_type or b"json" in content_type
     if is_text and status == HTTPStatus.OK:
-        return "the server sent a message instead of a picture"
+        return tr("the server sent a message instead of a picture")
     return ""

@@ -59,7 +59,13 @@ def assess(
     `disagreement` is given, a raster is written there that shows where the first map and the reference differ.
     """
     if len(rasters) > MAX_MAPS or settings.points > MAX_POINTS:
-        raise LandsightError(f"The limits are {MAX_MAPS} maps and {MAX_POINTS:,} points. Use fewer.")
+        raise LandsightError(
+            tr(
+                "The limits are {max_maps} maps and {max_points:,} points. Use fewer.",
+                max_maps=MAX_MAPS,
+                max_points=MAX_POINTS,
+            )
+        )
     rasters = _with_distinct_names(rasters)
     maps = [align_raster(raster, rasters[0], as_codes=False) for raster in rasters]
     request = Request(seed=settings.seed, ground=Ground.of(rasters, settings.part))
@@ -67,7 +73,7 @@ def assess(
     if isinstance(source, Features) and source.kind == "point":
         if disagreement:
             raise LandsightError(
-                "Points give no DISAGREEMENT map. Leave it out: the SAMPLE output shows which points disagree."
+                tr("Points give no DISAGREEMENT map. Leave it out: the SAMPLE output shows which points disagree.")
             )
         points = read_points(source, rasters[0], settings.field, progress.part(0, 0.1))
 

@@ -18,6 +18,7 @@ from ..labels.classmap import MAX_CODES, NO_DATA, ClassMap, Code
 from ..labels.raster_reference import RasterReference
 from ..labels.reference import Reference
 from ..labels.window_labels import WindowLabels, too_many_values
+from ..language import tr
 from ..legend import MAX_CLASSES
 from ..progress import SILENT, Progress
 from ..runtime.engine import Workers, run_tasks
@@ -173,4 +174,4 @@ def _require_few_values(census: Census, maps: Sequence[RasterReference], class_m
     reference_codes = census.codes[-1]
     too_many_classes = class_map is not None and len(class_map.classes_of(reference_codes)) > MAX_CLASSES
     if too_many_classes or len(reference_codes) > MAX_CODES:
-        raise too_many_values("The reference", MAX_CLASSES)
+        raise too_many_values(tr("The reference"), MAX_CLASSES)

@@ -64,7 +64,11 @@ def read_points(source: Features, target: Raster, field: str, progress: Progress
     codes = reader.codes(label for label, kept in zip(labels, on_grid, strict=True) if kept)
     if not codes.values:
         raise LandsightError(
-            f"No point of {source.name} on the map has a label. Fill in its field '{field}', or set FIELD."
+            tr(
+                "No point of {source} on the map has a label. Fill in its field '{field}', or set FIELD.",
+                source=source.name,
+                field=field,
+            )
         )
 
     notes = field_notes(source, [field], uncoded=0)
@@ -119,15 +123,25 @@ def _read_design(name: str, columns: list[list[object]], feature_of_point: np.nd
         raise _mixed_samples(name)
     if abs(shares.sum() - 1) > _SHARE_TOLERANCE:
         raise LandsightError(
-            f"The strata in {name} cover {shares.sum():.1%} of the sampled map, so a whole stratum has no point. "
-            "Remove any filter from the layer, or draw the sample again."
+            tr(
+                "The strata in {name} cover {share:.1%} of the sampled map, so a whole stratum has no point. Remove "
+                "any filter from the layer, or draw the sample again.",
+                name=name,
+                share=shares.sum(),
+            )
         )
     return strata.ravel(), shares
 
 
 def _mixed_samples(name: str) -> LandsightError:
     return LandsightError(
-        f"Some points of {name} were added by hand or come from another sample: their '{STRATUM}' or "
-        f"'{STRATUM_SHARE}' is empty or differs. Remove them, or remove the field '{DESIGN}' to have all the points "
-        "post-stratified."
+        tr(
+            "Some points of {name} were added by hand or come from another sample: their '{stratum}' or "
+            "'{stratum_share}' is empty or differs. Remove them, or remove the field '{design}' to have all the "
+            "points post-stratified.",
+            name=name,
+            stratum=STRATUM,
+            stratum_share=STRATUM_SHARE,
+            design=DESIGN,
+        )
     )

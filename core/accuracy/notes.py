@@ -68,10 +68,14 @@ def _reason(pair: Pair) -> str | None:
 
 def nothing_to_score(left_out: Counter[str], unit: str) -> LandsightError:
     """The error for an assessment in which every "pixel" or "point" was left out."""
-    reasons = "; ".join(f"{reason.lower()}: {count:,}" for reason, count in left_out.items())
+    reasons = "; ".join(f"{reason_text(reason).lower()}: {count:,}" for reason, count in left_out.items())
     return LandsightError(
-        f"No {unit} has a class both on the map and in the reference, so their data do not overlap ({reasons}). "
-        "Check the layers' nodata values, FIELD and CLASS_MAP."
+        tr(
+            "No {unit} has a class both on the map and in the reference, so their data do not overlap ({reasons}). "
+            "Check the layers' nodata values, FIELD and CLASS_MAP.",
+            unit=unit,
+            reasons=reasons,
+        )
     )
 
 

@@ -17,6 +17,7 @@ from ..labels.classmap import Code
 from ..labels.codes import CodeReader, find_code_field, usual_code_field
 from ..labels.matching import Codes
 from ..labels.regions import Regions
+from ..language import tr
 from ..progress import Progress
 from ..rasters.raster import Raster
 from ..rasters.vectors import reprojected
@@ -64,11 +65,17 @@ def _class_fields(
     """
     asked_for = any(wanted) or has_table
     if not asked_for and not (usual_code_field(mapped) and usual_code_field(actual)):
-        progress.info("Objects match whatever their class. To match within classes, set INPUT_FIELD and FIELD.")
+        progress.info(tr("Objects match whatever their class. To match within classes, set INPUT_FIELD and FIELD."))
         return "", ""
     map_field = _class_field(mapped, wanted[0], "INPUT_FIELD")
     reference_field = _class_field(actual, wanted[1], "FIELD")
-    progress.info(f"Objects match within their class: '{map_field}' on the map, '{reference_field}' in the reference.")
+    progress.info(
+        tr(
+            "Objects match within their class: '{map_field}' on the map, '{reference_field}' in the reference.",
+            map_field=map_field,
+            reference_field=reference_field,
+        )
+    )
     return map_field, reference_field
 
 
@@ -82,7 +89,13 @@ def _read(source: Features, field: str, other: Features, is_reference: bool, pro
     If the other layer is a raster, nothing is known beyond its edge, so the shapes are cut there.
     """
     if source.kind != "polygon":
-        raise LandsightError(f"{source.name} holds {source.kind} features. Objects are polygons or raster regions.")
+        raise LandsightError(
+            tr(
+                "{source} holds {kind} features. Objects are polygons or raster regions.",
+                source=source.name,
+                kind=tr(source.kind),
+            )
+        )
     crs = other.crs if is_reference else source.crs
     outline = _outline(other, crs) if isinstance(other, Regions) else None
     # Every feature of the map goes to the output, so only the reference may be read in part.
@@ -150,7 +163,12 @@ def _require_overlap(mapped: Features, actual: Features) -> None:
     widest_gap = 0 if has_raster else map_box.length + reference_box.length
     if map_box.distance(reference_box) > widest_gap:
         raise LandsightError(
-            f"{actual.name} ({extent_text(reference_bounds)}) does not overlap "
-            f"{mapped.name} ({extent_text(map_bounds)}). "
-            "Check that both layers have the right CRS and show the same place."
+            tr(
+                "{reference} ({reference_extent}) does not overlap {mapped} ({map_extent}). Check that both layers "
+                "have the right CRS and show the same place.",
+                reference=actual.name,
+                reference_extent=extent_text(reference_bounds),
+                mapped=mapped.name,
+                map_extent=extent_text(map_bounds),
+            )
         )

@@ -10,6 +10,7 @@ from ..errors import LandsightError
 from ..geo.grid import Grid
 from ..labels.classmap import LOWEST_CLASS
 from ..labels.raster_reference import align_raster
+from ..language import tr
 from ..legend import Legend, complete
 from ..options import DEFAULT_POINTS, MAX_POINTS
 from ..progress import SILENT, Progress
@@ -58,14 +59,14 @@ def draw_points(raster: Raster, plan: Plan, progress: Progress = SILENT) -> Draw
     The points are in random order, so that labelling any first part of them is still a random sample.
     """
     if not all(0 < accuracy < 1 for accuracy in plan.expected_accuracy):
-        raise LandsightError("EXPECTED_ACCURACY must be fractions between 0 and 1, such as 0.8.")
+        raise LandsightError(tr("EXPECTED_ACCURACY must be fractions between 0 and 1, such as 0.8."))
     # The classes' areas are known only after the census, so it draws as many as any one stratum could need.
     request = Request(points=max(_most_points(plan), _minimum(plan)), stratified=plan.is_stratified, seed=plan.seed)
     census = take_census([align_raster(raster, raster, as_codes=False)], None, request, progress)
 
     classes = sorted(value for value, _ in census.pixels[0] if value >= LOWEST_CLASS)
     if not classes:
-        raise LandsightError(f"{raster.name} has only nodata, so there is nowhere to put points.")
+        raise LandsightError(tr("{raster} has only nodata, so there is nowhere to put points.", raster=raster.name))
     # With no reference, the census pairs the map with itself.
     pixels = np.array([census.pixels[0][value, value] for value in classes])
     sizes = np.array([census.sizes[0][value, value] for value in classes], float)
@@ -75,7 +76,9 @@ def draw_points(raster: Raster, plan: Plan, progress: Progress = SILENT) -> Draw
     if plan.is_stratified:
         counts = _points_by_class(plan, total, shares, pixels, progress)
         by_class = dict(zip(classes, counts, strict=True))
-        progress.info("Points by class: " + ", ".join(f"{value}: {count}" for value, count in by_class.items()) + ".")
+        progress.info(
+            tr("Points by class: ") + ", ".join(f"{value}: {count}" for value, count in by_class.items()) + "."
+        )
         drawn = np.concatenate([census.samples[value].rows[:count] for value, count in by_class.items()])
         strata = drawn[:, 2]
         stratum_shares = np.repeat(shares, counts)
@@ -120,7 +123,11 @@ def _most_points(plan: Plan) -> int:
         most = max(sample_size(1, accuracy, plan.standard_error) for accuracy in plan.expected_accuracy)
     if most > MAX_POINTS:
         raise LandsightError(
-            f"That would take {most:,} points; the limit is {MAX_POINTS:,}. Ask for fewer, or a larger error."
+            tr(
+                "That would take {most:,} points; the limit is {max_points:,}. Ask for fewer, or a larger error.",
+                most=most,
+                max_points=MAX_POINTS,
+            )
         )
     return most
 
@@ -131,8 +138,12 @@ def _total_points(plan: Plan, shares: np.ndarray) -> int:
         return plan.points
     if len(plan.expected_accuracy) not in (1, len(shares)):
         raise LandsightError(
-            f"EXPECTED_ACCURACY has {len(plan.expected_accuracy)} values and the map {len(shares)} classes. "
-            "Give one value, or one for each class."
+            tr(
+                "EXPECTED_ACCURACY has {values} values and the map {classes} classes. Give one value, or one for each "
+                "class.",
+                values=len(plan.expected_accuracy),
+                classes=len(shares),
+            )
         )
     if plan.is_stratified:
         return sample_size(shares, plan.expected_accuracy, plan.standard_error)
@@ -148,5 +159,12 @@ def _points_by_class(plan: Plan, total: int, shares: np.ndarray, pixels: np.ndar
         minimum = int(np.clip(total // len(shares), FEWEST_FOR_VARIANCE, minimum))
     counts = allocate(total, shares, minimum, available=pixels)
     if counts.sum() > total:
-        progress.warn(f"Drawing {counts.sum()} points, not {total}, so that each class gets its minimum of {minimum}.")
+        progress.warn(
+            tr(
+                "Drawing {count} points, not {total}, so that each class gets its minimum of {minimum}.",
+                count=counts.sum(),
+                total=total,
+                minimum=minimum,
+            )
+        )
     return counts

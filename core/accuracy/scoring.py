@@ -64,7 +64,7 @@ def score_pixels(counted: Counted, reference: Reference, seed: int) -> Assessmen
         left_out += notes.left_out_by_reason(Counter({(NO_DATA, NO_DATA): skipped}))
     classes = sorted(_scored_classes(census))
     if not classes and not left_out[notes.LEARNT_FROM]:
-        raise notes.nothing_to_score(left_out, "pixel")
+        raise notes.nothing_to_score(left_out, tr("pixel"))
 
     drawn = census.samples[WHOLE_MAP].rows if classes else np.empty((0, len(counted.maps) + 3), int)
     x, y = grid.to_world(drawn[:, 1] + 0.5, drawn[:, 0] + 0.5)
@@ -193,7 +193,7 @@ def score_points(counted: Counted, points: LabelledPoints) -> Assessment:
     used = in_scope & (actual >= LOWEST_CLASS)
     left_out = _points_left_out(points, lowest_mapped, actual)
     if not used.any() and not left_out[notes.LEARNT_FROM]:
-        raise notes.nothing_to_score(left_out, "point")
+        raise notes.nothing_to_score(left_out, tr("point"))
 
     classes = sorted(_mapped_classes(census) | set(actual[used].tolist())) if used.any() else []
     point_classes = np.column_stack([mapped, actual])[used]
@@ -261,8 +261,12 @@ def _carried_design(name: str, points: LabelledPoints, used: np.ndarray, in_scop
     design = Design(strata=points.strata[used], shares=points.shares, outside=outside)
     if not design.sizes.all():
         raise LandsightError(
-            f"A stratum of {name}, with {points.shares[design.sizes == 0].sum():.1%} of the area, has no labelled "
-            "point, so nothing can be said of that area. Label some points of every stratum."
+            tr(
+                "A stratum of {name}, with {share:.1%} of the area, has no labelled point, so nothing can be said of "
+                "that area. Label some points of every stratum.",
+                name=name,
+                share=points.shares[design.sizes == 0].sum(),
+            )
         )
     return design
 
@@ -291,7 +295,7 @@ def _post_stratified(mapped: np.ndarray, sizes: np.ndarray, fewest: int) -> Desi
 def _legend(classes: set[int], pairing: Pairing) -> Legend:
     """Names and colours the classes."""
     if len(classes) > 2 * MAX_CLASSES:  # The maps and the reference may each have the most.
-        raise too_many_values("The reference", MAX_CLASSES)
+        raise too_many_values(tr("The reference"), MAX_CLASSES)
     return complete(classes, pairing.legend)
 
 

@@ -79,7 +79,7 @@ def cluster_blocks(
     space = _space(blocks, table, settings)
     if (table.matrix + np.eye(len(table.matrix)) == 1).all() and not len(fitted_to) and not _is_manhattan(space):
         table = replace(table, source=tr("all classes are unrelated"))
-    progress.info(f"Dissimilarities: {table.source}.")
+    progress.info(tr("Dissimilarities: {source}.", source=table.source))
     points = space.points(blocks)
     main_progress, manhattan_progress, trials_progress = _divide_progress(progress, settings)
     runs = _cluster(points, settings.clusters, settings, main_progress)
@@ -131,12 +131,16 @@ def _blocks_to_score(
         return np.empty(0, int)
     known = blocks.labels[settings.truth_field].labelled
     if not len(known):
-        raise LandsightError("TRUTH_FIELD is empty for every usable block. Choose another field, or leave it unset.")
+        raise LandsightError(
+            tr("TRUTH_FIELD is empty for every usable block. Choose another field, or leave it unset.")
+        )
     scored = known[~np.isin(blocks.positions[known], fitted_to)]
     if not len(scored):
-        progress.warn("There are no scores, because the table was fitted to every block that has a known type.")
+        progress.warn(tr("There are no scores, because the table was fitted to every block that has a known type."))
     elif len(fitted_to):
-        progress.info(f"The scores leave out the {len(known) - len(scored)} blocks that the table was fitted to.")
+        progress.info(
+            tr("The scores leave out the {count} blocks that the table was fitted to.", count=len(known) - len(scored))
+        )
     return scored
 
 
@@ -161,7 +165,7 @@ def _cluster(
 def _best_run(runs: list[Clustering], progress: Progress) -> Clustering:
     best = min(runs, key=lambda run: run.cost)
     if not best.settled:
-        progress.info("The best run did not settle, as can happen with mean centres. Its best state is used.")
+        progress.info(tr("The best run did not settle, as can happen with mean centres. Its best state is used."))
     return best
 
 

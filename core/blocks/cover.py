@@ -13,6 +13,7 @@ from ..geo.geometry import Repairs, clean_polygons
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.matching import Codes
 from ..labels.window_labels import too_many_values
+from ..language import tr
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 
@@ -32,7 +33,7 @@ class Amounts:
                     self.by_class[value] = np.zeros(self.block_count, table.dtype)
                 self.by_class[value][blocks] += column
         if len(self.by_class) > MAX_CLASSES:
-            raise too_many_values("The cover", MAX_CLASSES)
+            raise too_many_values(tr("The cover"), MAX_CLASSES)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ def require_polygons(*layers: Features) -> None:
     """Refuses a layer of points or lines, or a table."""
     for layer in layers:
         if layer.kind != "polygon":
-            raise LandsightError(f"{layer.name} holds {layer.kind} features, but polygons are needed.")
+            raise LandsightError(
+                tr("{layer} holds {kind} features, but polygons are needed.", layer=layer.name, kind=tr(layer.kind))
+            )
 
 
 def block_polygons(blocks: Features, crs: str, progress: Progress) -> Iterator[np.ndarray]:

@@ -11,6 +11,7 @@ from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons, cut_away, in_threads, polygon_parts
 from ..geo.ground import require_comparable
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.vectors import reprojected
 from .metric_crs import metric_crs
@@ -74,10 +75,19 @@ def cut_blocks(
     is_block = (shapely.area(pieces) > settings.min_area) & ~shapely.is_empty(cores)
     if not is_block.any():
         raise LandsightError(
-            f"The lines of {streets.name} make no block. Check the filter and the BOUNDARY, "
-            "and that MIN_AREA and MIN_WIDTH are not too large."
+            tr(
+                "The lines of {streets} make no block. Check the filter and the BOUNDARY, and that MIN_AREA and "
+                "MIN_WIDTH are not too large.",
+                streets=streets.name,
+            )
         )
-    progress.info(f"Blocks: {is_block.sum()}. Slivers and traffic islands that were dropped: {(~is_block).sum()}.")
+    progress.info(
+        tr(
+            "Blocks: {count}. Slivers and traffic islands that were dropped: {dropped}.",
+            count=is_block.sum(),
+            dropped=(~is_block).sum(),
+        )
+    )
     blocks = pieces[is_block]
     left, _, _, top = shapely.bounds(blocks).T
     blocks = blocks[np.lexsort([-top, left])]
@@ -86,7 +96,9 @@ def cut_blocks(
 
 def _lines_of(layer: Features, crs: str, progress: Progress) -> np.ndarray:
     if layer.kind != "line":
-        raise LandsightError(f"{layer.name} holds {layer.kind} features, but lines are needed.")
+        raise LandsightError(
+            tr("{layer} holds {kind} features, but lines are needed.", layer=layer.name, kind=tr(layer.kind))
+        )
     lines = shapely.force_2d(layer.read([], crs, None, progress).geometries)
     return np.asarray(lines[shapely.length(lines) > 0])
 

@@ -88,14 +88,25 @@ class Dissimilarities:
             if not matches:
                 shown = ", ".join(self.headings[:_MOST_HEADINGS_IN_A_MESSAGE])
                 raise LandsightError(
-                    f"The field '{field.name}' matches no heading of {self.source}, which has: "
-                    f"{shown}. Add its class to the table, or leave it out of FIELDS."
+                    tr(
+                        "The field '{field}' matches no heading of {source}, which has: {shown}. Add its class to the "
+                        "table, or leave it out of FIELDS.",
+                        field=field.name,
+                        source=self.source,
+                        shown=shown,
+                    )
                 )
             row = matches[0]
             if row in field_of_row:
                 raise LandsightError(
-                    f"The fields '{field_of_row[row]}' and '{field.name}' both match the heading "
-                    f"'{self.headings[row]}' of {self.source}. Give each its own heading, or leave one out of FIELDS."
+                    tr(
+                        "The fields '{first}' and '{second}' both match the heading '{heading}' of {source}. Give "
+                        "each its own heading, or leave one out of FIELDS.",
+                        first=field_of_row[row],
+                        second=field.name,
+                        heading=self.headings[row],
+                        source=self.source,
+                    )
                 )
             field_of_row[row] = field.name
         return list(field_of_row)

@@ -14,6 +14,7 @@ from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons, polygon_parts, without_overlaps
 from ..geo.ground import require_comparable, transform_bounds
 from ..labels.tables import parse_number
+from ..language import tr
 from ..progress import SILENT, Progress
 from .cover import block_polygons, require_polygons
 from .form_fields import FOOTPRINT, HEIGHT, JOINED_STRUCTURE, SHARED_WALL, FormHistogram
@@ -55,8 +56,12 @@ def block_forms(
     parts = [_sum_up(polygons, tree, measures[FOOTPRINT], bins, progress.quiet()) for polygons in batches]
     if not any((part.built > 0).any() for part in parts):
         raise LandsightError(
-            f"No building of {buildings.name} lies in a block of {blocks.name}. "
-            "Check that both layers have the right CRS and show the same place."
+            tr(
+                "No building of {buildings} lies in a block of {blocks}. Check that both layers have the right CRS "
+                "and show the same place.",
+                buildings=buildings.name,
+                blocks=blocks.name,
+            )
         )
     return BlockForms(
         histograms={each: np.concatenate([part.histograms[each] for part in parts]) for each in bins},
@@ -82,7 +87,9 @@ def measure_buildings(
     footprints = footprints.copy()
     footprints[suspects], cut = without_overlaps(footprints[suspects], progress.quiet())
     if cut:
-        progress.info(f"Buildings overlap. The smaller one keeps the ground, and {cut} larger ones were cut.")
+        progress.info(
+            tr("Buildings overlap. The smaller one keeps the ground, and {cut} larger ones were cut.", cut=cut)
+        )
         again = np.isin(first, suspects) | np.isin(second, suspects)
         shared[again] = contacts(footprints, first[again], second[again], progress.quiet()).shared
 
@@ -121,9 +128,13 @@ def _heights(field: str, values: list[Any], progress: Progress) -> np.ndarray:
     heights = np.array([number_of[value] for value in values], float)
     is_known = heights > 0
     if len(values) and not is_known.any():
-        raise LandsightError(f"The field {field} holds no height in metres. Choose another HEIGHT_FIELD, or none.")
+        raise LandsightError(
+            tr("The field {field} holds no height in metres. Choose another HEIGHT_FIELD, or none.", field=field)
+        )
     if not is_known.all():
-        progress.info(f"Buildings without a height, which count in the other histograms: {(~is_known).sum()}.")
+        progress.info(
+            tr("Buildings without a height, which count in the other histograms: {count}.", count=(~is_known).sum())
+        )
     return np.where(is_known, heights, np.nan)
 
 

@@ -12,6 +12,7 @@ from ..geo.grid import Bounds, extent_text
 from ..geo.ground import require_comparable, transform_bounds
 from ..labels.classmap import UNMATCHED, ClassMap, Code, listed, warn_of_unmatched
 from ..labels.matching import Codes
+from ..language import tr
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
@@ -45,14 +46,17 @@ def block_histograms(
         measured = measure_raster_cover(blocks, cover, table, progress)
     else:
         measured = measure_polygon_cover(blocks, cover, field, table, progress)
-    warn_of_unmatched(measured.class_map.codes_giving(UNMATCHED, measured.codes.values), progress, "cover")
+    warn_of_unmatched(measured.class_map.codes_giving(UNMATCHED, measured.codes.values), progress, tr("cover"))
     classes = set(measured.amounts.by_class)
     if not classes:
         raise _no_overlap(blocks, cover, measured.codes)
     if table is None and 0 in classes and _may_be_background(measured.codes.legend):
         progress.warn(
-            f"The value 0 of {cover.name} counts as a class, but has no name or colour of its own. "
-            "If it means 'not mapped', set it as nodata in the layer's properties, or leave it out with a CLASS_MAP."
+            tr(
+                "The value 0 of {cover} counts as a class, but has no name or colour of its own. If it means 'not "
+                "mapped', set it as nodata in the layer's properties, or leave it out with a CLASS_MAP.",
+                cover=cover.name,
+            )
         )
     if table:
         # A table's classes all get a field, so that one table gives every city the same fields.
@@ -96,8 +100,15 @@ def _no_overlap(blocks: Features, cover: Raster | Features, codes: Codes) -> Lan
     block_extent = extent_text(block_bounds) if block_bounds else "empty"
     cover_extent = extent_text(cover_bounds) if cover_bounds else "empty"
     return LandsightError(
-        f"No block of {blocks.name} ({block_extent}) overlaps a class of {cover.name} "
-        f"({cover_extent}; codes met: {listed(codes.values)}). Check the layers' CRS, and any CLASS_MAP."
+        tr(
+            "No block of {blocks} ({block_extent}) overlaps a class of {cover} ({cover_extent}; codes met: {codes}). "
+            "Check the layers' CRS, and any CLASS_MAP.",
+            blocks=blocks.name,
+            block_extent=block_extent,
+            cover=cover.name,
+            cover_extent=cover_extent,
+            codes=listed(codes.values),
+        )
     )
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..options import MAX_CLUSTERS, MAX_RUNS
 from ..progress import SILENT, Progress
 from ..runtime.engine import run_tasks
@@ -77,12 +78,24 @@ def cluster(
     ([0, 1, 0], [[0.5], [9.0]], 1.0)
     """
     if not 1 <= k <= MAX_CLUSTERS or not 1 <= runs <= MAX_RUNS:
-        raise LandsightError(f"CLUSTERS must be 1 to {MAX_CLUSTERS} and RUNS 1 to {MAX_RUNS}, not {k} and {runs}.")
+        raise LandsightError(
+            tr(
+                "CLUSTERS must be 1 to {max_clusters} and RUNS 1 to {max_runs}, not {clusters} and {runs}.",
+                max_clusters=MAX_CLUSTERS,
+                max_runs=MAX_RUNS,
+                clusters=k,
+                runs=runs,
+            )
+        )
     distinct = count_distinct(points)
     if k > distinct:
         raise LandsightError(
-            f"CLUSTERS is {k}, but the number of distinct usable blocks is {distinct}. Ask "
-            f"for at most {distinct} clusters."
+            tr(
+                "CLUSTERS is {clusters}, but the number of distinct usable blocks is {distinct}. Ask for at most "
+                "{distinct} clusters.",
+                clusters=k,
+                distinct=distinct,
+            )
         )
     one_run = partial(_run, points=points, k=k, seed=seed, median=centre == "median", progress=progress.quiet())
     return [run for _, run in run_tasks(one_run, range(runs), progress)]

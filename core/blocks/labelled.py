@@ -11,6 +11,7 @@ import numpy as np
 
 from ..labels.classmap import Code, as_code, in_order
 from ..labels.window_labels import too_many_values
+from ..language import tr
 from ..legend import MAX_CLASSES
 
 NO_TYPE = -1
@@ -40,7 +41,7 @@ class Labels:
             if code is not None:
                 spellings.setdefault(code, " ".join(str(value).split()) if isinstance(code, str) else str(code))
         if len(spellings) > MAX_CLASSES:
-            raise too_many_values(f"The field {field}", MAX_CLASSES)
+            raise too_many_values(tr("The field {field}", field=field), MAX_CLASSES)
         codes = in_order(spellings)
         index_of: dict[Code | None, int] = {code: index for index, code in enumerate(codes)}
         types = np.array([index_of.get(code_of[value], NO_TYPE) for value in values], int)

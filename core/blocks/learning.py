@@ -10,6 +10,7 @@ from ..accuracy.matrix import score
 from ..arithmetic import cross_table
 from ..errors import LandsightError
 from ..geo.features import Features
+from ..language import tr
 from ..legend import Entry
 from ..progress import SILENT, Progress
 from .classifier import TypeModel, softmax
@@ -90,7 +91,7 @@ def learn_from(blocks: BlockShares, settings: LearnSettings, progress: Progress 
     examples = blocks.taken(labels.labelled)
 
     fit = _fit(examples, town, settings, progress)
-    progress.info(f"Dissimilarities: {fit.table.source}.")
+    progress.info(tr("Dissimilarities: {source}.", source=fit.table.source))
     type_shares = softmax(fit.model.log_chances(fit.space.points(town))).mean(axis=0)
     held_out, temperature = _cross_validate(examples, town, type_shares, settings, rng, progress.part(0, 0.5))
     model = replace(fit.model, temperature=temperature)
@@ -124,9 +125,13 @@ def apply_typology(
 
 def _require_geometry(layer: Features, neighbours: bool, outline: bool) -> None:
     if neighbours and layer.kind == "table":
-        raise LandsightError(f"NEIGHBOURS needs to know where the blocks lie, but {layer.name} has no geometry.")
+        raise LandsightError(
+            tr("NEIGHBOURS needs to know where the blocks lie, but {layer} has no geometry.", layer=layer.name)
+        )
     if outline and (layer.kind != "polygon" or not layer.crs):
-        raise LandsightError(f"OUTLINE needs polygons with a coordinate reference system, which {layer.name} lacks.")
+        raise LandsightError(
+            tr("OUTLINE needs polygons with a coordinate reference system, which {layer} lacks.", layer=layer.name)
+        )
 
 
 def _classify(
@@ -176,7 +181,7 @@ def _cross_validate(
     folds = _folds(labels, rng)
     tested = np.flatnonzero(folds != NO_TYPE)
     if len(np.unique(labels.types[tested])) < 2:
-        progress.warn("There is no score, because that takes two types with at least two labelled blocks each.")
+        progress.warn(tr("There is no score, because that takes two types with at least two labelled blocks each."))
         return None, 1.0
     type_count = len(labels.names)
     log_chances = np.zeros((len(folds), type_count))

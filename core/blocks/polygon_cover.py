@@ -13,6 +13,7 @@ from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
 from ..labels.matching import as_given
 from ..labels.window_labels import too_many_values
+from ..language import tr
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 from .cover import Amounts, MeasuredCover, block_polygons
@@ -36,7 +37,7 @@ def measure_polygon_cover(
         progress.info(note)
     classes, class_indices = np.unique(feature_classes[has_class], return_inverse=True)
     if len(classes) > MAX_CLASSES:
-        raise too_many_values(f"The field {field} of {cover.name}", MAX_CLASSES)
+        raise too_many_values(tr("The field {field} of {layer}", field=field, layer=cover.name), MAX_CLASSES)
     patches, owners = patches_of(batch.geometries[has_class], cover.name, progress.part(0.1, 0.4))
 
     tree, class_of_patch = shapely.STRtree(patches), class_indices[owners]
@@ -67,7 +68,13 @@ def patches_of(geometries: np.ndarray, layer_name: str, progress: Progress) -> t
     for note in repairs.notes():
         progress.info(f"{layer_name}: {note}")
     if cut:
-        progress.info(f"Cover polygons overlap in {layer_name}. The smaller one keeps the ground, and {cut} were cut.")
+        progress.info(
+            tr(
+                "Cover polygons overlap in {layer}. The smaller one keeps the ground, and {cut} were cut.",
+                layer=layer_name,
+                cut=cut,
+            )
+        )
     return patches, owners
 
 

@@ -12,6 +12,7 @@ from ..arithmetic import ratio
 from ..errors import LandsightError
 from ..geo.features import Features
 from ..labels.tables import parse_number
+from ..language import tr
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 from .dissimilarity import ShareField
@@ -139,9 +140,9 @@ def read_shares(blocks: Features, settings: ReadSettings, progress: Progress) ->
     elif (coverage > _MOST_AS_A_FRACTION).any():
         coverage = coverage / 100
     columns.numbers.clear()  # A million blocks take much memory.
-    progress.info(f"The histogram is made of the fields {', '.join(each.name for each in fields)}.")
+    progress.info(tr("The histogram is made of the fields {fields}.", fields=", ".join(each.name for each in fields)))
     if form:
-        progress.info(f"Building form: {', '.join(histogram.title for histogram in form)}.")
+        progress.info(tr("Building form: {form}.", form=", ".join(histogram.title for histogram in form)))
 
     totals = amounts.sum(axis=1)
     for histogram, bins in form.items():
@@ -165,7 +166,13 @@ def read_shares(blocks: Features, settings: ReadSettings, progress: Progress) ->
     kept = everything.taken(usable)
     for name, labels in kept.labels.items():
         if lost := [each for each in everything.labels[name].names if each not in labels.names]:
-            progress.warn(f"These types of {name} occur only in blocks that were left out: {', '.join(lost)}.")
+            progress.warn(
+                tr(
+                    "These types of {name} occur only in blocks that were left out: {lost}.",
+                    name=name,
+                    lost=", ".join(lost),
+                )
+            )
     return kept
 
 
@@ -185,8 +192,13 @@ def _candidate_fields(blocks: Features, settings: ReadSettings, marked: list[str
         return [built]
     if not 2 <= len(names) <= MAX_CLASSES:
         raise LandsightError(
-            f"Block types need 2 to {MAX_CLASSES} fields of class shares or areas, and {blocks.name} has {len(names)}. "
-            "Set FIELDS, or run 'Block histograms' first, which writes the share_ fields."
+            tr(
+                "Block types need 2 to {max_classes} fields of class shares or areas, and {blocks} has {count}. Set "
+                "FIELDS, or run 'Block histograms' first, which writes the share_ fields.",
+                max_classes=MAX_CLASSES,
+                blocks=blocks.name,
+                count=len(names),
+            )
         )
     return names
 
@@ -258,14 +270,26 @@ def _coverage_field(blocks: Features, names: list[str], marked: list[str]) -> st
 
 
 def _warn_of_left_out(left_out: LeftOut, usable_count: int, settings: ReadSettings, progress: Progress) -> None:
-    barely_covered = f"{left_out.barely_covered} less than {settings.min_coverage:.0%} covered (MIN_COVERAGE)"
-    reasons = f"{left_out.with_null} with a NULL share, {left_out.without_cover} with only zeros, {barely_covered}"
+    barely_covered = tr(
+        "{barely_covered} less than {min_coverage:.0%} covered (MIN_COVERAGE)",
+        barely_covered=left_out.barely_covered,
+        min_coverage=settings.min_coverage,
+    )
+    reasons = tr(
+        "{with_null} with a NULL share, {without_cover} with only zeros, {barely_covered}",
+        with_null=left_out.with_null,
+        without_cover=left_out.without_cover,
+        barely_covered=barely_covered,
+    )
     if not usable_count:
         raise LandsightError(
-            f"No block can get a type: {reasons}. Use a land cover that fills the blocks, or lower MIN_COVERAGE."
+            tr(
+                "No block can get a type: {reasons}. Use a land cover that fills the blocks, or lower MIN_COVERAGE.",
+                reasons=reasons,
+            )
         )
     if any(left_out):
-        progress.warn(f"Blocks kept without a type: {reasons}.")
+        progress.warn(tr("Blocks kept without a type: {reasons}.", reasons=reasons))
 
 
 def _numbers(field_name: str, column: list[Any], faults: dict[str, str]) -> np.ndarray:
@@ -280,12 +304,12 @@ def _numbers(field_name: str, column: list[Any], faults: dict[str, str]) -> np.n
         texts = ["" if value is None else str(value).strip() for value in column]
         words = [text for text in texts if text and parse_number(text) is None]
         if words:
-            fault = f"'{words[0]}', which is not a number. Check FIELDS"
+            fault = tr("'{word}', which is not a number. Check FIELDS", word=words[0])
         values = np.array([parse_number(text) for text in texts], float)
     impossible = values[(values < 0) | np.isinf(values)]
     if len(impossible):
-        fault = f"{impossible[0]:g}, which is no share or area. Set such values to NULL"
+        fault = tr("{value:g}, which is no share or area. Set such values to NULL", value=impossible[0])
     if fault:
-        faults.setdefault(field_name, f"The field '{field_name}' holds {fault}.")
+        faults.setdefault(field_name, tr("The field '{field}' holds {fault}.", field=field_name, fault=fault))
         values[:] = np.inf
     return values

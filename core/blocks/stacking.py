@@ -18,6 +18,7 @@ from ..labels.classmap import ClassMap
 from ..labels.codes import as_codes
 from ..labels.tables import folded
 from ..labels.window_labels import too_many_values
+from ..language import tr
 from ..legend import MAX_CLASSES, Entry, palette
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
@@ -78,13 +79,16 @@ def stacked_histograms(
     on_top: dict[str, np.ndarray] = {}  # the share of each block, by the name of the class
     square_metres = np.zeros(len(polygons))
     for overlay in overlays:
-        progress.status(f"Laying {overlay.layer.name} on top")
+        progress.status(tr("Laying {layer} on top", layer=overlay.layer.name))
         patches, names, name_of_patch = _read_overlay(overlay, blocks, progress)
         pieces = overlaps(polygons, shapely.STRtree(patches), progress.quiet())
         if not len(pieces.blocks):
             raise LandsightError(
-                f"{overlay.layer.name} covers no ground in the blocks, or only ground under an earlier layer. "
-                "Check its CRS and the order of OVERLAYS, or leave it out."
+                tr(
+                    "{layer} covers no ground in the blocks, or only ground under an earlier layer. Check its CRS and "
+                    "the order of OVERLAYS, or leave it out.",
+                    layer=overlay.layer.name,
+                )
             )
         areas, true_areas = class_areas(pieces, name_of_patch, (len(polygons), len(names)), blocks.crs)
         square_metres += true_areas.sum(axis=1)
@@ -105,7 +109,9 @@ def _read_overlay(overlay: Overlay, blocks: Features, progress: Progress) -> tup
     of_features = [overlay.name if code is None else f"{overlay.name} {code}" for code in codes]
     names, indices = np.unique(np.array(of_features, str), return_inverse=True)
     if len(names) > MAX_CLASSES:
-        raise too_many_values(f"The field {overlay.field} of {overlay.layer.name}", MAX_CLASSES)
+        raise too_many_values(
+            tr("The field {field} of {layer}", field=overlay.field, layer=overlay.layer.name), MAX_CLASSES
+        )
     patches, owners = patches_of(batch.geometries, overlay.layer.name, progress.part(0.1, 0.5))
     return patches, names.tolist(), indices[owners]
 

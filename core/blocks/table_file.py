@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..labels.classmap import Code, in_order
 from ..labels.tables import parse_number, read_tables, spreadsheet_text
+from ..language import tr
 from ..legend import MAX_CLASSES
 from .headings import heading_key, heading_parts
 from .hsbd import TIE
@@ -40,12 +41,22 @@ def read_matrix(path: str | Path) -> tuple[list[str], np.ndarray, bool]:
     layout = find_layout(read_tables(path))
     if layout is None:
         raise LandsightError(
-            f"{name} is not a table of dissimilarities. It needs the classes across a heading row, and the same "
-            "classes down the first column. The output TABLE writes one to start from."
+            tr(
+                "{name} is not a table of dissimilarities. It needs the classes across a heading row, and the same "
+                "classes down the first column. The output TABLE writes one to start from.",
+                name=name,
+            )
         )
     classes = _classes_in_order(layout)
     if len(classes) > MAX_CLASSES:
-        raise LandsightError(f"{name} has {len(classes)} classes; the limit is {MAX_CLASSES}.")
+        raise LandsightError(
+            tr(
+                "{name} has {count} classes; the limit is {max_classes}.",
+                name=name,
+                count=len(classes),
+                max_classes=MAX_CLASSES,
+            )
+        )
     matrix = _given_values(name, layout, list(classes))
     _require_same_classes(name, layout)
     return list(classes.values()), np.nan_to_num(matrix, nan=1.0), heading_key(layout.corner) == _ROOTS_CORNER
@@ -76,25 +87,38 @@ def _given_values(name: str, layout: TableLayout, keys: list[Code]) -> np.ndarra
     matrix = np.full((len(keys), len(keys)), np.nan)
     np.fill_diagonal(matrix, 0)
     for row, label in zip(layout.body, layout.labels, strict=True):
-        where = f"{name}, line {row.line}"
+        where = tr("{name}, line {line}", name=name, line=row.line)
         for column, text in enumerate(row.cells):
             if column == layout.label_column or text.lower() in NO_VALUE:
                 continue
             if column not in layout.headings or not label:
                 raise LandsightError(
-                    f"{where}: '{text}' has no class above it or beside it. Check the headings; "
-                    "if commas separate the cells, write decimals with a point."
+                    tr(
+                        "{where}: '{text}' has no class above it or beside it. Check the headings; if commas separate "
+                        "the cells, write decimals with a point.",
+                        where=where,
+                        text=text,
+                    )
                 )
             heading = layout.headings[column]
-            pair = f"'{label}' and '{heading}'"
+            pair = tr("'{label}' and '{heading}'", label=label, heading=heading)
             i, j = positions[heading_key(label)], positions[heading_key(heading)]
             value = _dissimilarity(text, where, pair)
             # A pair that has not been met is NaN, and so contradicts nothing.
             if abs(matrix[i, j] - value) > TIE:
-                remedy = "Make them agree."
+                remedy = tr("Make them agree.")
                 if i == j:
-                    remedy = "The diagonal must be 0 or '-': is this a table of similarities?"
-                raise LandsightError(f"{where}: {pair} are given {text} here, and {matrix[i, j]:g} elsewhere. {remedy}")
+                    remedy = tr("The diagonal must be 0 or '-': is this a table of similarities?")
+                raise LandsightError(
+                    tr(
+                        "{where}: {pair} are given {text} here, and {other:g} elsewhere. {remedy}",
+                        where=where,
+                        pair=pair,
+                        text=text,
+                        other=matrix[i, j],
+                        remedy=remedy,
+                    )
+                )
             matrix[i, j] = matrix[j, i] = value
     return matrix
 
@@ -103,7 +127,14 @@ def _dissimilarity(text: str, where: str, pair: str) -> float:
     """The number in a cell. `where` and `pair` place the cell, for the error."""
     value = parse_number(text)
     if value is None or not 0 <= value <= 1:
-        raise LandsightError(f"{where}: the dissimilarity of {pair} is '{text}'. It must be a number from 0 to 1.")
+        raise LandsightError(
+            tr(
+                "{where}: the dissimilarity of {pair} is '{text}'. It must be a number from 0 to 1.",
+                where=where,
+                pair=pair,
+                text=text,
+            )
+        )
     return value
 
 
@@ -111,10 +142,17 @@ def _require_same_classes(name: str, layout: TableLayout) -> None:
     """Refuses headings and labels that differ, since a typing slip would add a class."""
     across = [heading_key(text) for text in layout.headings.values()]
     down = [heading_key(text) for text in layout.labels]
-    for keys, place in ((across, "columns"), (down, "rows")):
+    for keys, place in ((across, tr("columns")), (down, tr("rows"))):
         repeated = [key for key in keys if keys.count(key) > 1]
         if repeated:
-            raise LandsightError(f"{name} has two {place} for the class '{repeated[0]}'. Keep one.")
+            raise LandsightError(
+                tr(
+                    "{name} has two {place} for the class '{repeated}'. Keep one.",
+                    name=name,
+                    place=place,
+                    repeated=repeated[0],
+                )
+            )
     only_across = [key for key in across if key not in down]
     only_down = [key for key in down if key not in across]
     # A triangle may leave out the row and the column that would be empty.
@@ -122,6 +160,11 @@ def _require_same_classes(name: str, layout: TableLayout) -> None:
     is_lower_triangle = only_across == across[:1] and only_down == down[-1:]
     if only_across and only_down and not (is_upper_triangle or is_lower_triangle):
         raise LandsightError(
-            f"{name} has a column '{only_across[0]}' without a row, and a row '{only_down[0]}' without a column. "
-            "Spell each class the same way in both places."
+            tr(
+                "{name} has a column '{only_across}' without a row, and a row '{only_down}' without a column. Spell "
+                "each class the same way in both places.",
+                name=name,
+                only_across=only_across[0],
+                only_down=only_down[0],
+            )
         )

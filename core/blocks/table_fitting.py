@@ -49,10 +49,14 @@ class _Join(NamedTuple):
 def require_two_types(labels: Labels) -> None:
     """Refuses labels from which nothing can be learnt."""
     if len(labels.names) < 2:
-        found = f"only the type '{labels.names[0]}'" if labels.names else "no type"
+        found = tr("only the type '{name}'", name=labels.names[0]) if labels.names else tr("no type")
         raise LandsightError(
-            f"The field {labels.field} gives {found} to the blocks that can be used. "
-            "Label at least two types, with about ten blocks each."
+            tr(
+                "The field {field} gives {found} to the blocks that can be used. Label at least two types, with about "
+                "ten blocks each.",
+                field=labels.field,
+                found=found,
+            )
         )
 
 

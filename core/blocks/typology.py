@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.features import BATCH
 from ..labels.tables import folded
+from ..language import tr, translatable
 from ..legend import Entry, Legend
 from ..progress import Progress
 from .classifier import NearestCentre, TypeModel
@@ -17,9 +18,9 @@ from .shares import BlockShares
 from .space import BlockSpace
 
 _SHAPEFILE_NAME_LENGTH = 10
-_REMEDY = (
-    "Make both histograms with the same CLASS_MAP, which gives every class a field, or set FIELDS. "
-    "If only the wording differs, edit the classes in the typology file."
+_REMEDY = translatable(
+    "Make both histograms with the same CLASS_MAP, which gives every class a field, or set FIELDS. If only the "
+    "wording differs, edit the classes in the typology file."
 )
 
 
@@ -65,8 +66,12 @@ class Typology:
         lacking = [histogram.title for histogram in self.space.form if histogram not in blocks.form]
         if lacking:
             raise LandsightError(
-                f"The typology uses building form that {layer_name} lacks: {', '.join(lacking)}. "
-                "Run 'Building form of blocks' first, with HEIGHT_FIELD if heights are needed."
+                tr(
+                    "The typology uses building form that {layer} lacks: {lacking}. Run 'Building form of blocks' "
+                    "first, with HEIGHT_FIELD if heights are needed.",
+                    layer=layer_name,
+                    lacking=", ".join(lacking),
+                )
             )
         columns = [_column_of(wanted, blocks.fields) for wanted in self.classes]
         found = [column for column in columns if column is not None]
@@ -78,8 +83,14 @@ class Typology:
         extra = [each for column, each in enumerate(blocks.fields) if column not in found]
         if missing or extra:
             raise LandsightError(
-                f"The classes of {layer_name} do not match the typology's. Only in the typology: {_listed(missing)}. "
-                f"Only in the layer: {_listed(extra)}. {_REMEDY}"
+                tr(
+                    "The classes of {layer} do not match the typology's. Only in the typology: {missing}. Only in the "
+                    "layer: {extra}. {remedy}",
+                    layer=layer_name,
+                    missing=_listed(missing),
+                    extra=_listed(extra),
+                    remedy=tr(_REMEDY),
+                )
             )
         return blocks.arranged(found)
 
@@ -105,4 +116,6 @@ def _is_same_when_cut(first: str, second: str) -> bool:
 
 
 def _listed(fields: list[ShareField]) -> str:
-    return ", ".join(f"{each.name} ({each.class_name})" if each.class_name else each.name for each in fields) or "none"
+    return ", ".join(f"{each.name} ({each.class_name})" if each.class_name else each.name for each in fields) or tr(
+        "none"
+    )

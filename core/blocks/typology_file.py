@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..labels.colours import parse_colour
 from ..labels.tables import folded
-from ..language import tr
+from ..language import tr, translatable
 from ..legend import MAX_CLASSES, Entry, palette
 from .classifier import NearestCentre, TypeModel
 from .dissimilarity import Dissimilarities, ShareField
@@ -22,7 +22,7 @@ from .typology import Typology
 FORMAT = 1
 _FORMAT_KEY = "landsight_typology"
 MAX_BYTES = 100_000_000
-_REMEDY = "Edit only the names and colours, or save the typology again."
+_REMEDY = translatable("Edit only the names and colours, or save the typology again.")
 
 
 def write_typology(typology: Typology, path: Path) -> None:
@@ -67,33 +67,53 @@ def read_typology(path: Path) -> Typology:
     try:
         return _from_record(record, path.name)
     except KeyError as error:
-        raise LandsightError(f"The typology {path.name} lacks {error}. {_REMEDY}") from None
+        raise LandsightError(
+            tr("The typology {path} lacks {key}. {remedy}", path=path.name, key=error, remedy=tr(_REMEDY))
+        ) from None
     except (TypeError, ValueError, AttributeError) as error:
-        raise LandsightError(f"The typology {path.name} is damaged: {error}. {_REMEDY}") from None
+        raise LandsightError(
+            tr("The typology {path} is damaged: {error}. {remedy}", path=path.name, error=error, remedy=tr(_REMEDY))
+        ) from None
 
 
 def _read_record(path: Path) -> dict[str, Any]:
     if not path.is_file():
-        raise LandsightError(f"The typology {path} does not exist. The output OUTPUT_TYPOLOGY writes one.")
+        raise LandsightError(
+            tr("The typology {path} does not exist. The output OUTPUT_TYPOLOGY writes one.", path=path)
+        )
     if path.stat().st_size > MAX_BYTES:
-        raise LandsightError(f"{path.name} is over {MAX_BYTES // 10**6} MB, too large for a typology.")
+        raise LandsightError(
+            tr("{path} is over {megabytes} MB, too large for a typology.", path=path.name, megabytes=MAX_BYTES // 10**6)
+        )
     try:
         record = json.loads(path.read_bytes())
     except UnicodeDecodeError:
-        raise LandsightError(f"{path.name} is not UTF-8 text. Save the typology with the encoding UTF-8.") from None
+        raise LandsightError(
+            tr("{path} is not UTF-8 text. Save the typology with the encoding UTF-8.", path=path.name)
+        ) from None
     except json.JSONDecodeError as error:
         raise LandsightError(
-            f"{path.name} is not a readable typology: line {error.lineno}, column {error.colno}: {error.msg}. "
-            'If you edited it, check the commas, and that each name stands between straight quotes (").'
+            tr(
+                "{path} is not a readable typology: line {line}, column {column}: {reason}. If you edited it, check "
+                'the commas, and that each name stands between straight quotes (").',
+                path=path.name,
+                line=error.lineno,
+                column=error.colno,
+                reason=error.msg,
+            )
         ) from None
     except RecursionError:
         record = None
     if not isinstance(record, dict) or _FORMAT_KEY not in record:
-        raise LandsightError(f"{path.name} is not a typology. The output OUTPUT_TYPOLOGY writes one.")
+        raise LandsightError(tr("{path} is not a typology. The output OUTPUT_TYPOLOGY writes one.", path=path.name))
     if str(record[_FORMAT_KEY]) != str(FORMAT):
         raise LandsightError(
-            f"{path.name} has the typology format {record[_FORMAT_KEY]!r}, and this Landsight reads format {FORMAT}. "
-            "Update Landsight."
+            tr(
+                "{path} has the typology format {found!r}, and this Landsight reads format {known}. Update Landsight.",
+                path=path.name,
+                found=record[_FORMAT_KEY],
+                known=FORMAT,
+            )
         )
     return record
 
@@ -103,7 +123,7 @@ def _from_record(record: dict[str, Any], file_name: str) -> Typology:
     classes = [ShareField(item["field"].strip(), (item.get("name") or "").strip()) for item in record["classes"]]
     headings = [str(heading) for heading in record["headings"]]
     if not all(0 < len(items) <= MAX_CLASSES for items in (types, classes, headings)):
-        raise ValueError(f"it must have 1 to {MAX_CLASSES} types and classes")
+        raise ValueError(tr("it must have 1 to {max_classes} types and classes", max_classes=MAX_CLASSES))
     histograms = {histogram.name: histogram for histogram in FORM_HISTOGRAMS}
     group_count = len(record["weights"])
     usual = _array(record, "usual", (len(record["usual"]),))
@@ -117,7 +137,7 @@ def _from_record(record: dict[str, Any], file_name: str) -> Typology:
         usual=usual,
     )
     if len(usual) != space.dimensions:
-        raise ValueError("its measures do not fit its numbers")
+        raise ValueError(tr("its measures do not fit its numbers"))
     table = Dissimilarities(
         source=tr("from the typology {name}", name=file_name),
         headings=headings,
@@ -130,28 +150,34 @@ def _from_record(record: dict[str, Any], file_name: str) -> Typology:
 def _type_entry(value: int, item: dict[str, Any]) -> Entry:
     name = " ".join(str("" if item["name"] is None else item["name"]).split())
     if not name:
-        raise ValueError(f"type {value} has no name")
+        raise ValueError(tr("type {value} has no name", value=value))
     written = folded(item.get("colour") or item.get("color") or "")
     colour = parse_colour(written) if written else palette(value - 1)
     if colour is None:
-        raise ValueError(f"'{written}' is not a colour such as #33a02c")
+        raise ValueError(tr("'{written}' is not a colour such as #33a02c", written=written))
     return Entry(value, name, colour)
 
 
 def _rule(record: dict[str, Any], type_count: int, dimensions: int) -> NearestCentre | TypeModel:
     if len(record["centres"]) != type_count:
-        raise ValueError(f"it names {type_count} types, but was made with {len(record['centres'])}")
+        raise ValueError(
+            tr(
+                "it names {type_count} types, but was made with {count}",
+                type_count=type_count,
+                count=len(record["centres"]),
+            )
+        )
     centres = _array(record, "centres", (type_count, dimensions))
     if record["rule"] == "nearest":
         return NearestCentre(centres)
     if record["rule"] != "model":
-        raise ValueError(f"the rule {record['rule']!r} is unknown")
+        raise ValueError(tr("the rule {rule!r} is unknown", rule=record["rule"]))
     triangles = _array(record, "whitening", (type_count, dimensions * (dimensions + 1) // 2))
     whitening = np.zeros((type_count, dimensions, dimensions))
     rows, columns = np.tril_indices(dimensions)
     whitening[:, rows, columns] = triangles
     if (whitening.diagonal(axis1=1, axis2=2) <= 0).any():
-        raise ValueError("'whitening' has been changed")
+        raise ValueError(tr("'whitening' has been changed"))
     temperature = float(_array(record, "temperature", (), least=1))
     return TypeModel(centres, whitening, _array(record, "log_priors", (type_count,)), temperature)
 
@@ -159,11 +185,11 @@ def _rule(record: dict[str, Any], type_count: int, dimensions: int) -> NearestCe
 def _array(record: dict[str, Any], key: str, shape: tuple[int, ...], least: float = -np.inf) -> np.ndarray:
     values = np.array(record[key], float)
     if values.shape != shape or not np.isfinite(values).all() or (values < least).any():
-        raise ValueError(f"'{key}' does not fit the types and classes")
+        raise ValueError(tr("'{key}' does not fit the types and classes", key=key))
     return values
 
 
 def _flag(record: dict[str, Any], key: str) -> bool:
     if not isinstance(record[key], bool):
-        raise ValueError(f"'{key}' must be true or false")
+        raise ValueError(tr("'{key}' must be true or false", key=key))
     return bool(record[key])

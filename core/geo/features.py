@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..qml import categorised_field, field_styles
 from ..style import Style
@@ -83,5 +84,12 @@ class Features(ABC):
         """The layer's own spelling of a field's name. If there is no such field, the error lists those it has."""
         found = self.find_field(wanted)
         if found is None:
-            raise LandsightError(f"{self.name} has no field '{wanted}'. Its fields are: {', '.join(self.field_names)}.")
+            raise LandsightError(
+                tr(
+                    "{name} has no field '{wanted}'. Its fields are: {fields}.",
+                    name=self.name,
+                    wanted=wanted,
+                    fields=", ".join(self.field_names),
+                )
+            )
         return found

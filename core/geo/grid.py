@@ -9,6 +9,7 @@ from math import gcd
 import numpy as np
 
 from ..arithmetic import divide_up, round_up
+from ..language import tr
 
 TILE = 256  # the side, in pixels, of a tile in the GeoTIFFs that Landsight writes
 WINDOW_PIXELS = 2**20  # about how many pixels are read and processed at a time
@@ -208,4 +209,6 @@ def window_shape(block: tuple[int, int], width: int) -> tuple[int, int]:
 def extent_text(bounds: Bounds) -> str:
     """Describes a rectangle for a message."""
     left, bottom, right, top = bounds
-    return f"x {left:.9g} to {right:.9g}, y {bottom:.9g} to {top:.9g}"
+    return tr(
+        "x {left:.9g} to {right:.9g}, y {bottom:.9g} to {top:.9g}", left=left, right=right, bottom=bottom, top=top
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from osgeo import osr
 
 from ..errors import LandsightError
+from ..language import tr
 from .grid import Bounds, Grid
 from .session import gdal_errors
 
@@ -29,7 +30,7 @@ _SMALLEST_PIXEL_UNITS = 1.0
 
 def spatial_reference(crs: str) -> osr.SpatialReference:
     """Parses a CRS, such as WKT or "EPSG:5186". Its axes are always x (east) and then y (north)."""
-    with gdal_errors("read a coordinate system"):
+    with gdal_errors(tr("read a coordinate system")):
         reference = osr.SpatialReference()
         reference.SetFromUserInput(crs)
     reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
@@ -52,8 +53,12 @@ def require_comparable(first: str, first_name: str, second: str, second_name: st
     if bool(first) != bool(second):
         lacking, other = (second_name, first_name) if first else (first_name, second_name)
         raise LandsightError(
-            f"{lacking} has no coordinate reference system, so it cannot be laid over {other}. "
-            "Assign it one (Layer Properties > Source, or the algorithm 'Assign projection')."
+            tr(
+                "{lacking} has no coordinate reference system, so it cannot be laid over {other}. Assign it one "
+                "(Layer Properties > Source, or the algorithm 'Assign projection').",
+                lacking=lacking,
+                other=other,
+            )
         )
 
 
@@ -61,7 +66,7 @@ def transform_points(points: np.ndarray, source: str, target: str) -> np.ndarray
     """Transforms (n, 2) points into another CRS. Points that have no place in the target become infinite."""
     if same_crs(source, target) or not len(points):
         return points
-    with gdal_errors("transform between the layers' coordinate systems"):
+    with gdal_errors(tr("transform between the layers' coordinate systems")):
         transformation = osr.CoordinateTransformation(spatial_reference(source), spatial_reference(target))
     with osr.ExceptionMgr(useExceptions=False):
         return np.array(transformation.TransformPoints(points))[:, :2]

@@ -10,13 +10,17 @@ from contextlib import contextmanager
 from osgeo import gdal, ogr, osr
 
 from ..errors import LandsightError
+from ..language import tr
 
 MAX_OPEN = 32  # datasets that one thread keeps open
 _OLDEST_GDAL = 3_08_00_00  # 3.8.0, as gdal.VersionInfo() writes it
 
 if int(gdal.VersionInfo()) < _OLDEST_GDAL:
     raise LandsightError(
-        f"Landsight needs GDAL 3.8 or later, and this QGIS has {gdal.__version__}. Use a QGIS built with a newer one."
+        tr(
+            "Landsight needs GDAL 3.8 or later, and this QGIS has {version}. Use a QGIS built with a newer one.",
+            version=gdal.__version__,
+        )
     )
 
 
@@ -39,7 +43,7 @@ def gdal_errors(doing: str) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
-            raise LandsightError(f"Cannot {doing}: {error}") from None
+            raise LandsightError(tr("Cannot {doing}: {error}", doing=doing, error=error)) from None
 
 
 @contextmanager
@@ -65,13 +69,13 @@ def short_name(path: str) -> str:
 
 def is_raster_file(path: str) -> bool:
     """Tells whether one of GDAL's raster drivers recognises a file."""
-    with gdal_errors(f"read {path}"):
+    with gdal_errors(tr("read {path}", path=path)):
         return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
 
 
 def _open_pixels(path: str) -> gdal.Dataset:
     """Opens a raster without reading its CRS."""
-    with gdal_errors(f"open {short_name(path)} as a raster"):
+    with gdal_errors(tr("open {path} as a raster", path=short_name(path))):
         return gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
 
 
@@ -87,7 +91,7 @@ def open_raster(path: str) -> gdal.Dataset:
 
 def with_open_options(path: str, options: list[str]) -> str:
     """A path that opens a raster with these of GDAL's open options anywhere: the XML of a VRT that holds them."""
-    with gdal_errors(f"open {path} with the options {', '.join(options)}"):
+    with gdal_errors(tr("open {path} with the options {options}", path=path, options=", ".join(options))):
         dataset = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR, open_options=options)
         return str(gdal.GetDriverByName("VRT").CreateCopy("", dataset).GetMetadata("xml:VRT")[0])
 

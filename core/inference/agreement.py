@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..language import tr
+
 # The share of pixels that must keep their label: of all pixels, and of each class if toss-ups are let off.
 REQUIRED = 0.99
 # Pixels whose best two probabilities are closer than this are toss-ups, which any rounding can turn.
@@ -29,7 +31,11 @@ class Agreement:
     passed: bool
 
     def __str__(self) -> str:
-        return f"{self.overall:.2%} of sample pixels agree; {min(self.by_channel.values()):.2%} in the worst class"
+        return tr(
+            "{overall:.2%} of sample pixels agree; {worst:.2%} in the worst class",
+            overall=self.overall,
+            worst=min(self.by_channel.values()),
+        )
 
 
 def compare(

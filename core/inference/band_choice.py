@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.bands import band_names, band_roles, bands_text, find_band, require_bands
 from ..rasters.raster import Raster
 from .band_order import SPECTRUM, Order, order_probabilities
@@ -30,15 +31,26 @@ def choose_bands(raster: Raster, given: Sequence[int], wanted: Sequence[str], ch
     needs = _needs_text(wanted, channels)
     if given:
         if len(given) != channels:
-            raise LandsightError(f"The model takes {needs}, but BANDS lists {len(given)}. List one for each.")
+            raise LandsightError(
+                tr(
+                    "The model takes {needs}, but BANDS lists {count}. List one for each.",
+                    needs=needs,
+                    count=len(given),
+                )
+            )
         require_bands(raster, given)
         _require_light(raster, given)
         return tuple(given)
     count = len(data_bands(raster))
     if count < channels:
         raise LandsightError(
-            f"The model takes {needs}, but {raster.name} has {count}. Stack the missing bands with it, "
-            "or train a model for these bands."
+            tr(
+                "The model takes {needs}, but {raster} has {count}. Stack the missing bands with it, or train a model "
+                "for these bands.",
+                needs=needs,
+                raster=raster.name,
+                count=count,
+            )
         )
     assumes_rgb = not wanted and channels == len(_RGB)
     numbers = [find_band(raster, name) for name in (_RGB if assumes_rgb else wanted)]
@@ -56,7 +68,7 @@ def choose_from_sets(
 ) -> tuple[int, ...]:
     """As `choose_bands`, for a model that also takes smaller sets of its bands. A channel left empty gets 0."""
     sets = [tuple(wanted), *map(tuple, smaller_sets)]
-    needs = " or ".join(_needs_text(names, len(names)) for names in sets)
+    needs = tr(" or ").join(_needs_text(names, len(names)) for names in sets)
     if given:
         band_of = _given_colours(raster, given, wanted, sets, needs)
     else:
@@ -69,8 +81,13 @@ def choose_from_sets(
     count = len(data_bands(raster))
     if count < min(map(len, sets)):
         raise LandsightError(
-            f"The model takes {needs}, but {raster.name} has {count}. It needs an optical colour image, "
-            "not radar or a single band. Stack the missing bands with it, or train a model for these bands."
+            tr(
+                "The model takes {needs}, but {raster} has {count}. It needs an optical colour image, not radar or a "
+                "single band. Stack the missing bands with it, or train a model for these bands.",
+                needs=needs,
+                raster=raster.name,
+                count=count,
+            )
         )
     raise _unknown_bands(raster, needs)
 
@@ -86,7 +103,9 @@ def _given_colours(
     if len(given) == len(wanted):
         fitting = [names for names in fitting if names == tuple(n for n, b in zip(wanted, given, strict=True) if b)]
     if not fitting:
-        raise LandsightError(f"The model takes {needs}, but BANDS lists {len(bands)}. List one for each.")
+        raise LandsightError(
+            tr("The model takes {needs}, but BANDS lists {count}. List one for each.", needs=needs, count=len(bands))
+        )
     if len(fitting) == 1:
         return dict(zip(fitting[0], bands, strict=True))
     # Three bands may be true colour or colour infrared. Their names tell which, or else their pixels.
@@ -141,22 +160,32 @@ def _require_light(raster: Raster, bands: Iterable[int]) -> None:
     for band in bands:
         if _is_mask(raster, band):
             raise LandsightError(
-                f"Band {band} of {raster.name} is only a transparency mask, so it cannot go into the model. "
-                "Leave BANDS empty: the shipped model also maps from red, green and blue alone."
+                tr(
+                    "Band {band} of {raster} is only a transparency mask, so it cannot go into the model. Leave BANDS "
+                    "empty: the shipped model also maps from red, green and blue alone.",
+                    band=band,
+                    raster=raster.name,
+                )
             )
 
 
 def _unknown_bands(raster: Raster, needs: str) -> LandsightError:
     return LandsightError(
-        f"The model takes {needs}, and {raster.name} does not say which of its {len(raster.bands)} they are "
-        f"({bands_text(raster)}). Set BANDS to the image band for each: for the shipped model, 1,2,3,4 if the image "
-        "is blue, green, red, NIR, or 3,2,1,4 if it is red, green, blue, NIR."
+        tr(
+            "The model takes {needs}, and {raster} does not say which of its {count} they are ({bands}). Set BANDS to "
+            "the image band for each: for the shipped model, 1,2,3,4 if the image is blue, green, red, NIR, or "
+            "3,2,1,4 if it is red, green, blue, NIR.",
+            needs=needs,
+            raster=raster.name,
+            count=len(raster.bands),
+            bands=bands_text(raster),
+        )
     )
 
 
 def _needs_text(wanted: Sequence[str], channels: int) -> str:
     """What the model takes, for a message: "2 bands (red, nir)"."""
-    text = f"{channels} bands" if channels > 1 else f"{channels} band"
+    text = tr("{channels} bands", channels=channels) if channels > 1 else tr("{channels} band", channels=channels)
     if wanted and all(wanted):
         text += f" ({', '.join(wanted)})"
     return text

@@ -17,6 +17,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from ..errors import LandsightError
+from ..language import tr
 from .description import DEEPNESS_TILE, Description
 from .input_scaling import WHITE
 from .network import Network
@@ -33,8 +34,10 @@ def write_for_deepness(network: Network, description: Description, bands: Sequen
     side = input_spec.height or input_spec.width or DEEPNESS_TILE
     if input_spec.width not in (None, side) or output_spec.meaning == "labels":
         raise LandsightError(
-            "Deepness needs a model that takes square tiles and returns scores, and this one does not. "
-            "Leave DEEPNESS out."
+            tr(
+                "Deepness needs a model that takes square tiles and returns scores, and this one does not. Leave "
+                "DEEPNESS out."
+            )
         )
     model, scores = load_for_labels(network.path, input_spec, output_spec)
     builder = NodeList(model.graph)

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import LandsightError
+from ..language import tr
 from ..legend import Legend, from_records, palette
 
 FORMAT_VERSION = 2
@@ -94,14 +95,21 @@ def read_description(metadata: Mapping[str, str], name: str) -> Description:
     try:
         return _from_landsight(json.loads(metadata[KEY]), name)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise LandsightError(f"The metadata of {name} is damaged ({error!r}). Export the model again.") from None
+        raise LandsightError(
+            tr("The metadata of {name} is damaged ({error!r}). Export the model again.", name=name, error=error)
+        ) from None
 
 
 def _from_landsight(entry: dict[str, Any], name: str) -> Description:
     found = entry.pop("format")
     if found > FORMAT_VERSION:
         raise LandsightError(
-            f"{name} has model format {found}, and this Landsight reads up to {FORMAT_VERSION}. Update Landsight."
+            tr(
+                "{name} has model format {found}, and this Landsight reads up to {format_version}. Update Landsight.",
+                name=name,
+                found=found,
+                format_version=FORMAT_VERSION,
+            )
         )
     stretch = Stretch(**_with_tuples(entry["stretch"])) if entry["stretch"] else None
     records = [_with_colour(record) for record in entry["classes"]]

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.margins import read_image
 from ..rasters.raster import Cells, Raster, combined
@@ -48,8 +49,14 @@ def require_fine_enough(raster: Raster, size: float | None, remedy: str) -> None
     own = pixel_size(raster.grid)
     if size and own and max(own) > MAX_COARSENESS * size * (1 + SAME_SIZE_TOLERANCE / 2):
         raise LandsightError(
-            f"{raster.name} has pixels of {max(own):.3g} m, more than twice as coarse as the model's {size:.3g} m, "
-            f"so the detail that the model relies on is missing. {remedy}"
+            tr(
+                "{raster} has pixels of {own:.3g} m, more than twice as coarse as the model's {size:.3g} m, so the "
+                "detail that the model relies on is missing. {remedy}",
+                raster=raster.name,
+                own=max(own),
+                size=size,
+                remedy=remedy,
+            )
         )
 
 
@@ -141,7 +148,10 @@ class Imagery:
                 break
         if not chips:
             raise NoValidPixels(
-                f"{self.raster.name} has no valid pixels to work on. Check its nodata value and any MASK."
+                tr(
+                    "{raster} has no valid pixels to work on. Check its nodata value and any MASK.",
+                    raster=self.raster.name,
+                )
             )
         mean = self._mean_pixel(chips)
         for pixels, valid in chips:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from .description import Description
 from .signature import InputScaling, InputSpec
 
@@ -46,17 +47,23 @@ def input_scaling_for(description: Description, input_spec: InputSpec, dtype: st
     std = _by_channel(description.std, input_spec.channels, default=1, name="STD")
     divisor = divisor_for(description, input_spec)
     if not (std > 0).all():
-        raise LandsightError(f"Every STD must be above 0, but they are {std.tolist()}.")
+        raise LandsightError(tr("Every STD must be above 0, but they are {std}.", std=std.tolist()))
     if description.scale is None:
         _require_same_units(mean, std)
     if dtype == "uint8" and mean.max() * divisor > WHITE:
         raise LandsightError(
-            f"With SCALE {divisor:g}, a MEAN of {mean.max():g} stands for a pixel value of {mean.max() * divisor:g}, "
-            f"but this image is 8-bit and ends at {WHITE}. Leave SCALE unset if MEAN is given in 8-bit values. "
-            "Otherwise use imagery in the units that the model was trained on."
+            tr(
+                "With SCALE {divisor:g}, a MEAN of {mean:g} stands for a pixel value of {value:g}, but this image is "
+                "8-bit and ends at {white}. Leave SCALE unset if MEAN is given in 8-bit values. Otherwise use imagery "
+                "in the units that the model was trained on.",
+                divisor=divisor,
+                mean=mean.max(),
+                value=mean.max() * divisor,
+                white=WHITE,
+            )
         )
     if input_spec.dtype == "uint8" and mean.any():
-        raise LandsightError("This model takes 8-bit pixels as they are, and scales them itself. Leave MEAN unset.")
+        raise LandsightError(tr("This model takes 8-bit pixels as they are, and scales them itself. Leave MEAN unset."))
     return InputScaling(dtype, gain=(1 / divisor / std).tolist(), bias=(-mean / std).tolist())
 
 
@@ -65,8 +72,12 @@ def _require_same_units(mean: np.ndarray, std: np.ndarray) -> None:
     only_std_is_large = 0 < mean.max() <= 1 and std.min() > _LEAST_PIXEL_STD
     if only_mean_is_large or only_std_is_large:
         raise LandsightError(
-            f"MEAN {_listed(mean)} and STD {_listed(std)} are in different units. Give both for values from 0 to 1, "
-            "such as 0.485 and 0.229, or both for pixel values, such as 123.675 and 58.395."
+            tr(
+                "MEAN {mean} and STD {std} are in different units. Give both for values from 0 to 1, such as 0.485 "
+                "and 0.229, or both for pixel values, such as 123.675 and 58.395.",
+                mean=_listed(mean),
+                std=_listed(std),
+            )
         )
 
 
@@ -74,17 +85,25 @@ def _by_channel(values: tuple[float, ...], channels: int, default: float, name: 
     """One value for each channel, from none, one or one each. `name` is the parameter's, for the message."""
     if len(values) not in (0, 1, channels):
         raise LandsightError(
-            f"{name} has {len(values)} values, but the model takes {channels} channels. Give one, or one each."
+            tr(
+                "{name} has {count} values, but the model takes {channels} channels. Give one, or one each.",
+                name=name,
+                count=len(values),
+                channels=channels,
+            )
         )
     return np.broadcast_to(values or default, channels).astype(float)
 
 
 def scaling_text(description: Description, input_spec: InputSpec) -> str:
     """Says for the log what the model gets."""
-    values = "raw values" if takes_raw_values(description) else "8-bit values"
-    return (
-        f"The model gets {values} with SCALE {divisor_for(description, input_spec):g}, "
-        f"MEAN {_listed(description.mean or [0])} and STD {_listed(description.std or [1])}."
+    values = tr("raw values") if takes_raw_values(description) else tr("8-bit values")
+    return tr(
+        "The model gets {values} with SCALE {scale:g}, MEAN {mean} and STD {std}.",
+        values=values,
+        scale=divisor_for(description, input_spec),
+        mean=_listed(description.mean or [0]),
+        std=_listed(description.std or [1]),
     )
 
 

@@ -16,6 +16,7 @@ from ..geo.grid import TILE, Window
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference
+from ..language import tr
 from ..options import MAX_TILE, MIN_TILE
 from ..outputs import until_published
 from ..progress import SILENT, Progress
@@ -64,10 +65,17 @@ def segment(
     `run_name` keeps apart the journals of runs that are otherwise the same.
     """
     if tile is not None and not MIN_TILE <= tile <= MAX_TILE:
-        raise LandsightError(f"TILE_SIZE must be from {MIN_TILE} to {MAX_TILE} pixels, not {tile}.")
+        raise LandsightError(
+            tr(
+                "TILE_SIZE must be from {min_tile} to {max_tile} pixels, not {tile}.",
+                min_tile=MIN_TILE,
+                max_tile=MAX_TILE,
+                tile=tile,
+            )
+        )
     if confidence and settings.fast:
         progress.info(
-            "Running exact (float32): CONFIDENCE needs probabilities, and the fast variants give only labels."
+            tr("Running exact (float32): CONFIDENCE needs probabilities, and the fast variants give only labels.")
         )
         settings = replace(settings, fast=False)
     with ExitStack() as stack:
@@ -82,7 +90,7 @@ def segment(
         imagery = predictor.configure(imagery, progress, source_window(sampled, whole.grid, imagery.grid))
         if confidence and predictor.output_spec.meaning == "labels":
             raise LandsightError(
-                "This model returns labels without scores, so it has no CONFIDENCE. Leave that output out."
+                tr("This model returns labels without scores, so it has no CONFIDENCE. Leave that output out.")
             )
         side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
         shape = _window_shape(imagery, side, exact=tile is not None)
@@ -131,7 +139,13 @@ class _Run:
             progress.report(resumed / total)
             yield record
         if resumed:
-            progress.info(f"Resuming: {resumed} of {total} windows were finished by an earlier run.")
+            progress.info(
+                tr(
+                    "Resuming: {resumed} of {total} windows were finished by an earlier run.",
+                    resumed=resumed,
+                    total=total,
+                )
+            )
         yield from self._computed(self._windows[resumed:], progress.part(resumed / max(total, 1), 1), cluster)
 
     def _computed(self, windows: list[Window], progress: Progress, cluster: Cluster | None) -> Iterator[bytes]:
@@ -162,7 +176,7 @@ def _provide_predictors(
 def _require_same_model(settings: ModelSettings, digest: str) -> None:
     """Runs on a cluster worker, which the full message names first."""
     if file_hash(settings.path) != digest:
-        raise LandsightError(f"Its {settings.path} is another model.")
+        raise LandsightError(tr("Its {path} is another model.", path=settings.path))
 
 
 def _window_shape(imagery: Imagery, tile: int, exact: bool) -> tuple[int, int]:

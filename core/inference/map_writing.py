@@ -41,7 +41,7 @@ def write_map(
         **image_record(imagery.raster),
         "model": model_name,
         "bands": ",".join(map(str, imagery.bands)),
-        "scaling": imagery.levels.rule if imagery.levels else "none",
+        "scaling": imagery.levels.rule.english if imagery.levels else "none",
     }
     if predictor.description.learnt_ground:
         about[LEARNT_GROUND] = predictor.description.learnt_ground

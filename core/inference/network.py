@@ -16,6 +16,7 @@ import numpy as np
 
 from ..arithmetic import round_up
 from ..errors import LandsightError
+from ..language import tr
 from ..options import MIN_TILE
 from ..runtime.cards import Card, find_card
 from ..runtime.service import LANES
@@ -71,12 +72,15 @@ class Network:
                 self._open("cuda", bands)
                 return
             except Exception as error:  # If it is the model's fault, the CPU will say so.
-                reason = f"the first run on CUDA failed ({gist_of(str(error))})"
+                reason = tr("the first run on CUDA failed ({reason})", reason=gist_of(str(error)))
                 self.fallback = str(error) if isinstance(error, CudaUnavailable) else reason
         self._open("cpu", bands)
         if device == "cuda":
             raise LandsightError(
-                f"DEVICE=cuda, but {self.fallback}. Run Landsight > Check environment, or use DEVICE=auto or cpu."
+                tr(
+                    "DEVICE=cuda, but {fallback}. Run Landsight > Check environment, or use DEVICE=auto or cpu.",
+                    fallback=self.fallback,
+                )
             )
 
     @property
@@ -93,8 +97,10 @@ class Network:
         self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
         if VARIANT_KEY in self.metadata:
             raise LandsightError(
-                f"{self.path.name} is a fast variant. Choose the main model beside it; the "
-                "variant is then used by itself."
+                tr(
+                    "{path} is a fast variant. Choose the main model beside it; the variant is then used by itself.",
+                    path=self.path.name,
+                )
             )
         inputs = [(node.name, node.type, node.shape) for node in self.session.get_inputs()]
         self.description, self.side_files = describe_model(self.path, self.metadata, inputs[0][0] if inputs else "")
@@ -178,19 +184,21 @@ class Network:
         """
         path = variant_path(self.path, VARIANT_OF_DEVICE[self.device])
         if not path.is_file():
-            return f"there is no {path.name} beside the model (optimisemodel makes one)"
+            return tr("there is no {path} beside the model (optimisemodel makes one)", path=path.name)
         try:
             session = open_session(path, self.device, self.threads, half=True, memory=self._card_memory)
             made_for = json.loads(session.get_modelmeta().custom_metadata_map.get(VARIANT_KEY, "{}"))
             if made_for.get("source") != digest:
-                return f"{path.name} was made from another model file (optimisemodel makes a new one)"
+                return tr("{path} was made from another model file (optimisemodel makes a new one)", path=path.name)
             if not self.scaling.equals(InputScaling(**made_for["feed"])):
-                return f"{path.name} was made for another SCALE, MEAN or STD"
+                return tr("{path} was made for another SCALE, MEAN or STD", path=path.name)
             agreement = self.agreement(session, samples)
         except Exception as error:  # Whatever is wrong with a variant, the model itself still works.
-            return f"{path.name} does not run ({error})"
+            return tr("{path} does not run ({error})", path=path.name, error=error)
         if not agreement.passed:
-            return f"{path.name} differs too much from float32 on this image ({agreement})"
+            return tr(
+                "{path} differs too much from float32 on this image ({agreement})", path=path.name, agreement=agreement
+            )
         self.variant = session
         self.variant_agreement = agreement
         self.session = None  # Dropping the float32 session frees its memory.
@@ -232,8 +240,11 @@ class Network:
                     raise
                 if tile < 2 * MIN_TILE or self.input_spec.has_fixed_size:
                     raise LandsightError(
-                        f"The {self.device} ran out of memory even with the smallest tiles. Close other programs, "
-                        "or use another DEVICE."
+                        tr(
+                            "The {device} ran out of memory even with the smallest tiles. Close other programs, or "
+                            "use another DEVICE.",
+                            device=self.device,
+                        )
                     ) from None
                 self.tile_limit = round_up(tile / 2, self.description.stride)
 
@@ -333,8 +344,12 @@ class Network:
             return output
         if not np.allclose(output.shape[-2:], np.divide(shape, output_spec.shrink), atol=0.99):
             raise LandsightError(
-                f"For a tile of {list(size)} pixels the model returns {list(output.shape)}, "
-                "which cannot be laid over it. Export the model with a fixed input size."
+                tr(
+                    "For a tile of {size} pixels the model returns {shape}, which cannot be laid over it. Export the "
+                    "model with a fixed input size.",
+                    size=list(size),
+                    shape=list(output.shape),
+                )
             )
         corners = enlarging.has_aligned_corners(self.input_spec, output_spec)
         # Variants of format 1 return coarse labels too.

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr, translatable
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import band_roles
@@ -18,7 +19,7 @@ from .messages import ExportForDeepness, Optimise, VariantReport
 from .network import VARIANT_OF_DEVICE
 from .predictor import MAX_SAMPLES, SAMPLE_SIDE, ModelSettings, Predictor
 
-VARIANT_NAMES = {"int8": "INT8 (for the CPU)", "fp16": "float16 (for CUDA)"}
+VARIANT_NAMES = {"int8": translatable("INT8 (for the CPU)"), "fp16": translatable("float16 (for CUDA)")}
 # More chips than a run checks a variant on: half of them calibrate it, and the other half check it.
 _SAMPLES = 4 * MAX_SAMPLES
 
@@ -50,14 +51,19 @@ def _export_for_deepness(predictor: Predictor, imagery: Imagery, target: Path, p
     bands = sorted(set(imagery.bands) - {0})
     if imagery.raster.dtype(bands) != np.uint8:
         raise LandsightError(
-            f"Deepness divides every image by 255, so a copy for it needs 8-bit imagery, and {imagery.raster.name} "
-            "is not. Use an 8-bit image, or leave DEEPNESS out."
+            tr(
+                "Deepness divides every image by 255, so a copy for it needs 8-bit imagery, and {raster} is not. Use "
+                "an 8-bit image, or leave DEEPNESS out.",
+                raster=imagery.raster.name,
+            )
         )
     description = replace(predictor.description, classes=predictor.legend())
     predictor.service.call(ExportForDeepness(target=target, description=description, bands=imagery.bands), progress)
-    progress.info(f"The copy for Deepness takes the image's bands {', '.join(map(str, bands))}, in that order.")
+    progress.info(
+        tr("The copy for Deepness takes the image's bands {bands}, in that order.", bands=", ".join(map(str, bands)))
+    )
     if imagery.levels:
-        progress.info("Deepness does not adjust the image's values as Landsight does, so its map will differ.")
+        progress.info(tr("Deepness does not adjust the image's values as Landsight does, so its map will differ."))
 
 
 def log_variants(reports: Mapping[str, VariantReport], legend: Legend, progress: Progress, wanted: str = "") -> None:
@@ -67,16 +73,23 @@ def log_variants(reports: Mapping[str, VariantReport], legend: Legend, progress:
     """
     names = [entry.name for entry in legend.values()]
     for kind, report in reports.items():
-        title = VARIANT_NAMES[kind]
+        title = tr(VARIANT_NAMES[kind])
         tell_failure = progress.warn if kind == wanted else progress.info
         if "problem" in report:
-            tell_failure(f"{title} could not be made, so float32 will run. {report['problem']}")
+            tell_failure(
+                tr("{title} could not be made, so float32 will run. {problem}", title=title, problem=report["problem"])
+            )
             continue
         classes = ", ".join(f"{names[int(channel)]} {share:.2%}" for channel, share in report["by_channel"].items())
-        text = f"{title} agrees with float32 on {report['overall']:.2%} of sample pixels ({classes})."
+        text = tr(
+            "{title} agrees with float32 on {share:.2%} of sample pixels ({classes}).",
+            title=title,
+            share=report["overall"],
+            classes=classes,
+        )
         if not report["passed"]:
-            tell_failure(f"{text} That fails the check, so it was not written, and float32 will run.")
+            tell_failure(tr("{text} That fails the check, so it was not written, and float32 will run.", text=text))
         elif report["speed_up"]:
-            progress.info(f"{text} It is {report['speed_up']:.1f} times as fast here.")
+            progress.info(tr("{text} It is {speed_up:.1f} times as fast here.", text=text, speed_up=report["speed_up"]))
         else:
-            progress.info(f"{text} Its speed cannot be measured on this device.")
+            progress.info(tr("{text} Its speed cannot be measured on this device.", text=text))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import LandsightError
+from ..language import tr
 from ..legend import Entry, Legend
 from .description import KEY, Description, read_description
 from .input_scaling import is_in_pixel_units
@@ -44,7 +45,7 @@ def describe_model(path: Path, metadata: Mapping[str, str], input_name: str) -> 
     try:
         description = _from_metadata(metadata)
     except _DAMAGE as error:
-        raise _damaged(f"The metadata of {path.name}", error) from None
+        raise _damaged(tr("The metadata of {path}", path=path.name), error) from None
     # A model that was prepared for Deepness is meant to run as Deepness runs it.
     if "model_type" in metadata or description.mean or description.std:
         return description, []
@@ -59,7 +60,7 @@ def describe_model(path: Path, metadata: Mapping[str, str], input_name: str) -> 
 
 
 def _damaged(what: str, error: Exception) -> LandsightError:
-    return LandsightError(f"{what} is damaged ({error!r}). Export the model again.")
+    return LandsightError(tr("{what} is damaged ({error!r}). Export the model again.", what=what, error=error))
 
 
 def _value(metadata: Mapping[str, str], key: str, default: Any = None) -> Any:
@@ -85,8 +86,12 @@ def _require_segmentation(metadata: Mapping[str, str], name: str) -> None:
         kind = _OTHER_ULTRALYTICS_TASKS.get(str(_value(metadata, "task")), "") if is_ultralytics else ""
     if kind:
         raise LandsightError(
-            f"{name} says that it is a model of the kind '{kind}'. Landsight runs only semantic segmentation "
-            "models, which give a class to every pixel."
+            tr(
+                "{name} says that it is a model of the kind '{kind}'. Landsight runs only semantic segmentation "
+                "models, which give a class to every pixel.",
+                name=name,
+                kind=kind,
+            )
         )
 
 
@@ -148,7 +153,7 @@ def class_names(
             names = json.loads(config.read_bytes()).get("id2label")
         return _names_of_output(names, output_index)
     except _DAMAGE as error:
-        raise _damaged(f"The list of the classes of {path.name}", error) from None
+        raise _damaged(tr("The list of the classes of {path}", path=path.name), error) from None
 
 
 def _names_of_output(names: Any, output_index: int) -> dict[int, str] | list[str]:

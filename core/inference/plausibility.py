@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from .band_order import SPECTRUM, Order, order_probabilities
 from .tone import as_cells
 
@@ -36,33 +37,53 @@ def doubts_about(chips: Sequence[np.ndarray], names: Sequence[str], image: str) 
     _require_varying(pixels, colours, image)
     likeness = np.asarray(np.corrcoef(pixels))
     cause = _likely_cause(planes, pixels, likeness, colours)
-    return [f"{image} is unlike the imagery that the model has seen, so check its map. {cause}"] if cause else []
+    return (
+        [
+            tr(
+                "{image} is unlike the imagery that the model has seen, so check its map. {cause}",
+                image=image,
+                cause=cause,
+            )
+        ]
+        if cause
+        else []
+    )
 
 
 def _require_varying(pixels: np.ndarray, colours: list[str], image: str) -> None:
     for colour, band in zip(colours, pixels, strict=True):
         if band.min() == band.max():
             raise LandsightError(
-                f"The band taken as {colour} has one value all over {image}, so it is a mask or an empty band, not "
-                "light. Set BANDS to the bands that hold the picture."
+                tr(
+                    "The band taken as {colour} has one value all over {image}, so it is a mask or an empty band, not "
+                    "light. Set BANDS to the bands that hold the picture.",
+                    colour=colour,
+                    image=image,
+                )
             )
 
 
 def _likely_cause(planes: list[np.ndarray], pixels: np.ndarray, likeness: np.ndarray, colours: list[str]) -> str:
     green, red = colours.index("green"), colours.index("red")
     if likeness.min() > 0.9995:
-        return "Its bands are all alike, as in a panchromatic or greyscale image. Use a colour image."
+        return tr("Its bands are all alike, as in a panchromatic or greyscale image. Use a colour image.")
     # Both across and down: the rows of a vineyard are rough in one direction.
     if max(_smoothness(planes), _smoothness([plane.swapaxes(1, 2) for plane in planes])) < _LEAST_SMOOTHNESS:
-        return "It is speckled like radar or noise. The model needs an optical image."
+        return tr("It is speckled like radar or noise. The model needs an optical image.")
     if order := _likelier_order(planes, colours):
-        return f"Its bands seem to be swapped: those taken as {', '.join(colours)} look like {order}. Check BANDS."
+        return tr(
+            "Its bands seem to be swapped: those taken as {colours} look like {order}. Check BANDS.",
+            colours=", ".join(colours),
+            order=order,
+        )
     if likeness[green, red] < _LEAST_VISIBLE_LIKENESS:
-        return "Its bands do not vary together as colours do. It may be radar, indices or false colour. Check BANDS."
+        return tr(
+            "Its bands do not vary together as colours do. It may be radar, indices or false colour. Check BANDS."
+        )
     if (pixels.min(0) > _SNOW_TONE).mean() > _SNOW_SHARE:
-        return "Much of it is white: snow or cloud. The model knows only clear summer imagery."
+        return tr("Much of it is white: snow or cloud. The model knows only clear summer imagery.")
     if "nir" in colours and likeness[red, -1] > _MOST_INFRARED_LIKENESS:
-        return (
+        return tr(
             "Its near infrared shows next to no green vegetation. It may be from winter, when bare trees pass for "
             "other cover, or that band may not be near infrared."
         )

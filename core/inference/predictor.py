@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size
+from ..language import tr
 from ..legend import MAX_CLASSES, Entry, Legend, complete
 from ..package import SHIPPED_MODEL
 from ..progress import SILENT, Progress
@@ -73,7 +74,7 @@ class Predictor:
     def __init__(self, settings: ModelSettings, progress: Progress = SILENT, threads: int | None = None) -> None:
         if not settings.path.is_file():
             raise LandsightError(
-                f"The model {settings.path} does not exist. Choose an .onnx file, or leave MODEL empty."
+                tr("The model {path} does not exist. Choose an .onnx file, or leave MODEL empty.", path=settings.path)
             )
         self._settings = settings
         # The file is hashed while the worker loads it.
@@ -89,7 +90,7 @@ class Predictor:
             self.service.stop()
             raise
         for file in opened.side_files:
-            progress.info(f"The model's settings were read from {file}.")
+            progress.info(tr("The model's settings were read from {file}.", file=file))
         if opened.fallback:
             _log_fallback(opened, progress)
 
@@ -115,8 +116,12 @@ class Predictor:
         if takes_raw_values(description):
             if description.scale and description.scale < 1 and raster.dtype(present).kind != "f":
                 raise LandsightError(
-                    f"SCALE divides the pixel values, and {description.scale:g} would enlarge them. "
-                    f"To multiply by {description.scale:g}, give {1 / description.scale:.6g}."
+                    tr(
+                        "SCALE divides the pixel values, and {scale:g} would enlarge them. To multiply by {scale:g}, "
+                        "give {inverse:.6g}.",
+                        scale=description.scale,
+                        inverse=1 / description.scale,
+                    )
                 )
             dtype = "uint8" if raster.dtype(present) == np.uint8 else "float32"
             return Imagery(raster, bands, grid, levels=None, dtype=dtype)
@@ -126,24 +131,32 @@ class Predictor:
         else:
             levels = levels_for(raster, bands, stretch, progress, description.bands)
         if levels:
-            progress.info(levels.rule)
+            progress.info(levels.rule.translated)
         zero_is_empty = bool(description.architecture) and stretch.black_is_empty
         return Imagery(raster, bands, grid, levels=levels, dtype="uint8", zero_is_empty=zero_is_empty)
 
     def _grid_for(self, raster: Raster, progress: Progress) -> Grid:
         """The raster's grid at the model's pixel size."""
         description = self.description
-        remedy = "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
+        remedy = tr(
+            "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
+        )
         if not description.architecture:
-            remedy += " To run it anyway, set PIXEL_SIZE."
+            remedy += tr(" To run it anyway, set PIXEL_SIZE.")
         require_fine_enough(raster, description.pixel_size, remedy)
         grid = grid_at(raster, description.pixel_size)
         if description.pixel_size and pixel_size(raster.grid) is None:
             progress.warn(
-                f"{raster.name} has no CRS, so its pixels are taken to be the model's {description.pixel_size:g} m."
+                tr(
+                    "{raster} has no CRS, so its pixels are taken to be the model's {pixel_size:g} m.",
+                    raster=raster.name,
+                    pixel_size=description.pixel_size,
+                )
             )
         elif grid != raster.grid:
-            progress.info(f"Resampled to the model's pixel size, {description.pixel_size:g} m.")
+            progress.info(
+                tr("Resampled to the model's pixel size, {pixel_size:g} m.", pixel_size=description.pixel_size)
+            )
         return grid
 
     def configure(self, imagery: Imagery, progress: Progress = SILENT, area: Window | None = None) -> Imagery:
@@ -174,14 +187,23 @@ class Predictor:
             self._log_reading(configured, progress)
         if configured.why_exact:
             # The map is right either way, so this is no warning.
-            progress.info(f"Running exact (float32) instead of fast, because {configured.why_exact}.")
+            progress.info(tr("Running exact (float32) instead of fast, because {reason}.", reason=configured.why_exact))
         if self.device == "cuda" and configured.tile_limit:
-            progress.info(f"Tiles of up to {configured.tile_limit} pixels fit on the graphics card.")
+            progress.info(
+                tr("Tiles of up to {tile_limit} pixels fit on the graphics card.", tile_limit=configured.tile_limit)
+            )
         variant = ""
         if configured.agreement:
             number_type = "INT8" if self.device == "cpu" else "float16"
             variant = f" ({number_type}; {configured.agreement})"
-        progress.info(f"Device: {self.device}. Precision: {self.precision}{variant}.")
+        progress.info(
+            tr(
+                "Device: {device}. Precision: {precision}{variant}.",
+                device=self.device,
+                precision=self.precision,
+                variant=variant,
+            )
+        )
         return replace(imagery, fill=fill)
 
     def _log_reading(self, configured: Configured, progress: Progress) -> None:
@@ -189,13 +211,24 @@ class Predictor:
         output = configured.output_spec
         progress.info(scaling_text(self.description, self.input_spec))
         if output.margin:
-            progress.info(f"The model leaves out {output.margin} pixels on each side of a tile.")
+            progress.info(tr("The model leaves out {margin} pixels on each side of a tile.", margin=output.margin))
         if output.others:
-            progress.info(f"The map is the model's output {output.name}. Not used: {', '.join(output.others)}.")
+            progress.info(
+                tr(
+                    "The map is the model's output {output}. Not used: {others}.",
+                    output=output.name,
+                    others=", ".join(output.others),
+                )
+            )
         if configured.unused_names:
             progress.warn(
-                f"The model has {output.channels} classes, but names {len(configured.unused_names)}: "
-                f"{', '.join(configured.unused_names)}. The classes are numbered instead."
+                tr(
+                    "The model has {channels} classes, but names {count}: {unused_names}. The classes are numbered "
+                    "instead.",
+                    channels=output.channels,
+                    count=len(configured.unused_names),
+                    unused_names=", ".join(configured.unused_names),
+                )
             )
 
     def label(self, pixels: np.ndarray, confidence: bool = False, progress: Progress = SILENT) -> list[np.ndarray]:
@@ -225,18 +258,24 @@ def _background(value: int) -> Entry:
 
 def _bands_text(bands: tuple[int, ...], description: Description) -> str:
     """Says for the log which bands are used."""
-    text = f"Image bands, in the model's order: {', '.join(str(band) for band in bands if band)}."
+    text = tr("Image bands, in the model's order: {bands}.", bands=", ".join(str(band) for band in bands if band))
     if not description.bands or not all(description.bands):
         return text
     used = [name for name, band in zip(description.bands, bands, strict=True) if band]
-    return f"{text} They are taken as {', '.join(used)}."
+    return tr("{text} They are taken as {used}.", text=text, used=", ".join(used))
 
 
 def _overruled(description: Description, settings: ModelSettings) -> Description:
     """The description, with whatever the user has set in place of the model's own values."""
     for name, value in (("SCALE", settings.scale), ("PIXEL_SIZE", settings.pixel_size)):
         if value is not None and not value > 0:
-            raise LandsightError(f"{name} must be above 0, not {value:g}. Leave it unset to use the model's own.")
+            raise LandsightError(
+                tr(
+                    "{name} must be above 0, not {value:g}. Leave it unset to use the model's own.",
+                    name=name,
+                    value=value,
+                )
+            )
     return replace(
         description,
         scale=settings.scale or description.scale,
@@ -258,16 +297,18 @@ def _open(settings: ModelSettings, threads: int, progress: Progress) -> tuple[Se
         if not isinstance(error, ChildStopped) or settings.device != "auto":
             raise
     service, opened = _open(replace(settings, device="cpu"), threads, progress)
-    return service, replace(opened, fallback="CUDA crashed while it started", card=find_card())
+    return service, replace(opened, fallback=tr("CUDA crashed while it started"), card=find_card())
 
 
 def _log_fallback(opened: Opened, progress: Progress) -> None:
     """Says why the CPU is used. That is a warning only where there is a card that could be made to work."""
-    message = f"Running on the CPU, because {opened.fallback}."
+    message = tr("Running on the CPU, because {fallback}.", fallback=opened.fallback)
     if opened.card and not opened.card.is_too_old:
-        progress.warn(f"{message} {CHECK} to use the {opened.card.name}.")
+        progress.warn(
+            tr("{message} {check} to use the {card}.", message=message, check=tr(CHECK), card=opened.card.name)
+        )
     elif opened.card:
-        progress.info(f"Running on the CPU, because the {opened.card.name} is too old for CUDA.")
+        progress.info(tr("Running on the CPU, because the {card} is too old for CUDA.", card=opened.card.name))
     else:
         progress.info(message)
 
@@ -278,11 +319,18 @@ def _with_usual_scaling(description: Description, opened: Opened, progress: Prog
     if is_stated or "model_type" in opened.metadata:
         return description
     if opened.imagenet_family and opened.input_spec.channels == len(IMAGENET_MEAN):
-        progress.info(f"This is a model from {opened.imagenet_family}, so it gets ImageNet's MEAN and STD.")
+        progress.info(
+            tr(
+                "This is a model from {imagenet_family}, so it gets ImageNet's MEAN and STD.",
+                imagenet_family=opened.imagenet_family,
+            )
+        )
         return replace(description, mean=IMAGENET_MEAN, std=IMAGENET_STD)
     if opened.input_spec.name == HUGGING_FACE_INPUT:
         progress.warn(
-            "This model seems to be from Hugging Face, but its preprocessor_config.json is not beside it. "
-            "Most such models need MEAN and STD. Put that file beside the model, or give them."
+            tr(
+                "This model seems to be from Hugging Face, but its preprocessor_config.json is not beside it. Most "
+                "such models need MEAN and STD. Put that file beside the model, or give them."
+            )
         )
     return description

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arithmetic import round_up
 from ..errors import LandsightError
+from ..language import tr
 from .sessions import is_cuda_error
 from .signature import InputSpec, NoMap, OutputSpec, choose_output
 
@@ -84,8 +85,11 @@ def _no_signature(failures: Sequence[Exception]) -> LandsightError:
         if isinstance(failure, NoMap):
             return failure
     return LandsightError(
-        "The model fails on every tile that was tried. Export it with its size and its number of channels fixed. "
-        f"ONNX Runtime says: {failures[0] if failures else 'nothing'}"
+        tr(
+            "The model fails on every tile that was tried. Export it with its size and its number of channels fixed. "
+            "ONNX Runtime says: {failure}",
+            failure=failures[0] if failures else tr("nothing"),
+        )
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..geo.grid import Window
+from ..language import Phrase, joined_phrases, phrase, tr
 from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
 from .description import Stretch
@@ -29,7 +30,7 @@ class Levels:
     """How a scene's raw values become 8-bit pixels."""
 
     curves: Curves
-    rule: str  # the same in words, for the log
+    rule: Phrase  # the same in words, for the log and the map's metadata
     # For a mosaic whose sheets differ in their units: each sheet with its own curves, the topmost last.
     sheets: tuple[tuple[Window, Curves], ...] = ()
 
@@ -51,12 +52,20 @@ def given_levels(value_range: Sequence[float], count: int) -> Levels:
     """The user's own straight stretch, for an image of `count` bands: one low and high value, or a pair a band."""
     if len(value_range) not in (2, 2 * count) or (np.diff(value_range)[::2] <= 0).any():
         raise LandsightError(
-            f"VALUE_RANGE must be a low and a higher value, such as 0,2047, or a pair for each of the {count} bands."
+            tr(
+                "VALUE_RANGE must be a low and a higher value, such as 0,2047, or a pair for each of the {count} "
+                "bands.",
+                count=count,
+            )
         )
     pairs = np.broadcast_to(np.reshape(value_range, (-1, 2)), (count, 2)).tolist()
     curves = tuple(ToneCurve(255 / (high - low), 0.5 - low * 255 / (high - low)) for low, high in pairs)
-    ranges = ", ".join(dict.fromkeys(f"{low:g} to {high:g}" for low, high in pairs))
-    return Levels(curves, f"As VALUE_RANGE asks, {ranges} is brought to the model's range of 0 to 255.")
+    ranges = joined_phrases(
+        ", ", dict.fromkeys(phrase("{low:g} to {high:g}", low=low, high=high) for low, high in pairs)
+    )
+    return Levels(
+        curves, phrase("As VALUE_RANGE asks, {ranges} is brought to the model's range of 0 to 255.", ranges=ranges)
+    )
 
 
 def levels_for(
@@ -77,11 +86,13 @@ def levels_for(
         return _by_sheet(raster, rule, groups)
     sample = sample_scene(raster, rule.bands, progress)
     if sample is None:
-        return Levels((UNCHANGED,) * len(rule.bands), f"{raster.name} has no valid pixels.")
+        return Levels((UNCHANGED,) * len(rule.bands), phrase("{raster} has no valid pixels.", raster=raster.name))
     levels = rule.measure(sample)
     if sample.dtype == np.uint8 and set(levels.curves) == {UNCHANGED}:
         return None
-    return replace(levels, rule=f"{raster.name} is {sample.dtype}. {levels.rule}")
+    return replace(
+        levels, rule=phrase("{raster} is {dtype}. {rule}", raster=raster.name, dtype=sample.dtype, rule=levels.rule)
+    )
 
 
 @dataclass(frozen=True)
@@ -123,15 +134,21 @@ class _Rule:
         return Levels(tuple(curves), _tone_text(light_curves, is_picture))
 
 
-def _tone_text(curves: list[ToneCurve], is_picture: bool) -> str:
+def _tone_text(curves: list[ToneCurve], is_picture: bool) -> Phrase:
     def values_at(tone: float) -> str:
         return ", ".join(f"{curve.value_at(tone):.4g}" for curve in curves)
 
     if is_picture:
-        return f"It is an 8-bit picture. For the whole scene, black is at {values_at(0)} and white at {values_at(255)}."
-    return (
-        "It holds a sensor's values, which get the tones of an orthophoto: for the whole scene, "
-        f"shadows are at {values_at(40)} and typical ground is at {values_at(100)}."
+        return phrase(
+            "It is an 8-bit picture. For the whole scene, black is at {black} and white at {white}.",
+            black=values_at(0),
+            white=values_at(255),
+        )
+    return phrase(
+        "It holds a sensor's values, which get the tones of an orthophoto: for the whole scene, shadows are at "
+        "{shadows} and typical ground is at {ground}.",
+        shadows=values_at(40),
+        ground=values_at(100),
     )
 
 
@@ -168,12 +185,12 @@ def _split_at_gaps(levels: np.ndarray, members: np.ndarray) -> list[np.ndarray]:
 
 def _by_sheet(raster: Raster, rule: _Rule, groups: list[list[tuple[Window, np.ndarray]]]) -> Levels:
     curves_of: dict[Window, Curves] = {}
-    rules = [f"The sheets of {raster.name} are in {len(groups)} different units."]
+    rules = [phrase("The sheets of {raster} are in {count} different units.", raster=raster.name, count=len(groups))]
     for group in groups:
         # A sheet too small for whole cells cannot be pooled with the others.
         size = max(sample.shape[2] for _, sample in group)
         levels = rule.measure(np.concatenate([sample for _, sample in group if sample.shape[2] == size], 1))
         curves_of |= {sheet: levels.curves for sheet, _ in group}
-        rules.append(f"Sheets: {len(group)}. {levels.rule}")
+        rules.append(phrase("Sheets: {count}. {rule}", count=len(group), rule=levels.rule))
     sheets = tuple((sheet, curves_of[sheet]) for sheet in raster.sheets() if sheet in curves_of)
-    return Levels(levels.curves, " ".join(rules), sheets)
+    return Levels(levels.curves, joined_phrases(" ", rules), sheets)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import LandsightError
+from ..language import tr
 from ..runtime.imports import CHECK, require
 from ..runtime.service import LANES
 
@@ -45,7 +46,7 @@ def open_session(path: Path, device: str, threads: int, half: bool = False, memo
     if device == "cpu":
         return _create(runtime, path, options)
     if not has_cuda():
-        raise CudaUnavailable("the installed ONNX Runtime is a build without CUDA")
+        raise CudaUnavailable(tr("the installed ONNX Runtime is a build without CUDA"))
     cuda_options = dict(_CUDA_OPTIONS)
     if half:
         cuda_options["prefer_nhwc"] = "1"
@@ -83,10 +84,10 @@ def _create_on_cuda(runtime: Any, path: Path, options: Any, cuda_options: dict[s
                 runtime.preload_dlls()
             session = runtime.InferenceSession(os.fspath(path), options, [(CUDA, cuda_options), _CPU])
         except Exception as error:  # ONNX Runtime's errors share no base class.
-            raise CudaUnavailable(f"CUDA did not start ({gist_of(str(error))})") from None
+            raise CudaUnavailable(tr("CUDA did not start ({reason})", reason=gist_of(str(error)))) from None
     if CUDA not in session.get_providers():
         detail = gist_of(printed.getvalue())
-        reason = "CUDA did not start: the NVIDIA driver, or the CUDA and cuDNN libraries, are missing or too old"
+        reason = tr("CUDA did not start: the NVIDIA driver, or the CUDA and cuDNN libraries, are missing or too old")
         raise CudaUnavailable(f"{reason} ({detail})" if detail else reason)
     session.disable_fallback()
     return session
@@ -115,12 +116,23 @@ def _create(runtime: Any, path: Path, options: Any) -> Any:
     except Exception as error:  # ONNX Runtime's errors share no base class.
         text = str(error)
         if re.search(r"IR version|opset", text, re.IGNORECASE):
-            remedy = f"It needs a newer ONNX Runtime than {runtime.__version__}. {CHECK} with INSTALL ticked."
+            remedy = tr(
+                "It needs a newer ONNX Runtime than {version}. {check} with INSTALL ticked.",
+                version=runtime.__version__,
+                check=tr(CHECK),
+            )
         elif re.search(r"external|file_size|No such file|does not exist", text, re.IGNORECASE):
-            remedy = "Its external weights file is missing: keep that file beside the model."
+            remedy = tr("Its external weights file is missing: keep that file beside the model.")
         else:
-            remedy = "Check that it is a complete ONNX file."
-        raise LandsightError(f"Cannot load the model {path.name}. {remedy} ONNX Runtime says: {text}") from None
+            remedy = tr("Check that it is a complete ONNX file.")
+        raise LandsightError(
+            tr(
+                "Cannot load the model {path}. {remedy} ONNX Runtime says: {text}",
+                path=path.name,
+                remedy=remedy,
+                text=text,
+            )
+        ) from None
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arithmetic import divide_up
 from ..errors import LandsightError
+from ..language import tr
 from ..legend import MAX_CLASSES
 
 _INPUT_TYPES = {
@@ -103,15 +104,20 @@ def input_candidates(inputs: Sequence[tuple[str, str, Sequence[object]]], bands:
     """
     if len(inputs) != 1 or len(inputs[0][2]) != 4 or inputs[0][1] not in _INPUT_TYPES:
         found = "; ".join(f"{name}: {kind} {list(shape)}" for name, kind, shape in inputs)
-        raise LandsightError(f"A segmentation model takes one four-dimensional image, but this one takes {found}.")
+        raise LandsightError(
+            tr("A segmentation model takes one four-dimensional image, but this one takes {found}.", found=found)
+        )
     name, kind, shape = inputs[0]
     # A free axis has a name, None or -1 in place of its size.
     batch, first, middle, last = (size if isinstance(size, int) and size > 0 else None for size in shape)
     layouts = _layouts(first, middle, last)
     if not layouts:
         raise LandsightError(
-            f"The model's input shape {list(shape)} is ambiguous: it does not show whether it is NCHW or NHWC. "
-            "Export it with a fixed number of channels, and free or larger height and width."
+            tr(
+                "The model's input shape {shape} is ambiguous: it does not show whether it is NCHW or NHWC. Export it "
+                "with a fixed number of channels, and free or larger height and width.",
+                shape=list(shape),
+            )
         )
     candidates = []
     for count in filter(None, (bands, *_LIKELY_CHANNELS)):
@@ -162,20 +168,31 @@ def choose_output(outputs: dict[str, np.ndarray], input_spec: InputSpec, size: t
     readings = (_as_output_spec(name, shape, input_spec, size) for name, shape in shapes.items())
     maps = [reading for reading in readings if reading is not None]
     found = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
-    returns = f"For a tile of {size[0]} x {size[1]} pixels the model returns {found}."
+    returns = tr(
+        "For a tile of {height} x {width} pixels the model returns {found}.", height=size[0], width=size[1], found=found
+    )
     if not maps:
         raise NoMap(
-            f"{returns} A segmentation model must return a map of the tile, or of its centre.",
+            tr("{returns} A segmentation model must return a map of the tile, or of its centre.", returns=returns),
             may_depend_on_size=any(map(_is_square_grid, shapes.values())),
         )
     best = min(maps, key=_rank)
     if _finds_objects(best, maps, shapes) or any(word in best.name.lower() for word in _NOT_CLASSES):
         raise NoMap(
-            f"{returns} These are objects or features, as from detection, instance segmentation or a backbone. "
-            "Landsight runs only semantic segmentation models, which give a class to every pixel."
+            tr(
+                "{returns} These are objects or features, as from detection, instance segmentation or a backbone. "
+                "Landsight runs only semantic segmentation models, which give a class to every pixel.",
+                returns=returns,
+            )
         )
     if best.channels >= MAX_CLASSES:
-        raise NoMap(f"The model has {best.channels} classes; the limit is {MAX_CLASSES - 1}.")
+        raise NoMap(
+            tr(
+                "The model has {channels} classes; the limit is {max_classes}.",
+                channels=best.channels,
+                max_classes=MAX_CLASSES - 1,
+            )
+        )
     return replace(best, others=tuple(other.name for other in maps if other != best and _rank(other) == _rank(best)))
 
 
@@ -249,7 +266,7 @@ def meaning_of(scores: Sequence[np.ndarray], last_operator: str = "") -> str:
     """
     values = np.concatenate([array.reshape(len(array), -1) for array in scores], 1)
     if not np.isfinite(values).all():
-        raise LandsightError("The model returns NaN or infinity for this image. Check SCALE, MEAN and STD.")
+        raise LandsightError(tr("The model returns NaN or infinity for this image. Check SCALE, MEAN and STD."))
     within_one = values.min() >= 0 and values.max() <= 1 + 1e-3
     if len(values) > 1:
         if last_operator == "Sigmoid" and len(values) < MAX_CLASSES - 1:
@@ -264,8 +281,12 @@ def meaning_of(scores: Sequence[np.ndarray], last_operator: str = "") -> str:
         return "labels"
     if last_operator in ("Relu", "Softplus") or (values.min() == 0 and np.mean(values == 0) > _EXACT_ZEROS):
         raise LandsightError(
-            f"The model returns a measure, here from {values.min():.3g} to {values.max():.3g}, such as a height. "
-            "Landsight runs only segmentation models, which give a class to every pixel."
+            tr(
+                "The model returns a measure, here from {least:.3g} to {most:.3g}, such as a height. Landsight runs "
+                "only segmentation models, which give a class to every pixel.",
+                least=values.min(),
+                most=values.max(),
+            )
         )
     return "logits"
 
@@ -281,7 +302,13 @@ def decide(scores: np.ndarray, meaning: str, threshold: float) -> np.ndarray:
     """
     if meaning == "labels":
         if scores.min() < 0 or scores.max() >= MAX_CLASSES - 1:
-            raise LandsightError(f"The model returns the label {scores.min()} or {scores.max()}, outside 0 to 254.")
+            raise LandsightError(
+                tr(
+                    "The model returns the label {least} or {most}, outside 0 to 254.",
+                    least=scores.min(),
+                    most=scores.max(),
+                )
+            )
         return scores[0].astype(np.uint8)
     if len(scores) == 1:
         return (scores[0] >= cut_off(meaning, threshold)).view(np.uint8)

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.bands import band_names, band_roles
 from ..rasters.raster import Raster
 from .band_choice import choose_bands, data_bands, guessed_colours
@@ -97,7 +98,13 @@ def choose_learnt_bands(raster: Raster, given: Sequence[int], model: Description
         if model.stretch and model.stretch.tone and all(names.values()):
             missing = [wanted for wanted in model.bands if wanted not in found]
             raise LandsightError(
-                f"The model takes {', '.join(model.bands)}, but {raster.name} has {', '.join(names.values())}. "
-                f"Stack it with {', '.join(missing)}, or set BANDS to the image band for each of the model's."
+                tr(
+                    "The model takes {bands}, but {raster} has {found}. Stack it with {missing}, or set BANDS to the "
+                    "image band for each of the model's.",
+                    bands=", ".join(model.bands),
+                    raster=raster.name,
+                    found=", ".join(names.values()),
+                    missing=", ".join(missing),
+                )
             )
     return choose_bands(raster, given, model.bands, len(model.bands))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..language import Phrase, joined_phrases, phrase
 from ..rasters.raster import Band
 from .description import Stretch
 from .tone import ToneCurve
@@ -67,27 +68,34 @@ def stretch_curves(stretch: Stretch, gain: np.ndarray, offset: np.ndarray) -> li
     return [ToneCurve(*pair) for pair in pairs]
 
 
-def by_white_level(sample: np.ndarray, bands: Sequence[Band], stretch: Stretch) -> tuple[list[ToneCurve], str]:
+def by_white_level(sample: np.ndarray, bands: Sequence[Band], stretch: Stretch) -> tuple[list[ToneCurve], Phrase]:
     """For a model of 8-bit imagery: 0 to the scene's white level becomes 0 to 255."""
     scale, offset = declared_scaling(bands)
     white = white_level(sample * scale[:, None, None] + offset[:, None, None])
-    rule = (
-        f"{white:g} is the smallest power of two above 99.9 % of the ground's values. "
-        f"For the whole scene, 0 to {white:g} is brought to the model's range of 0 to 255."
+    rule = phrase(
+        "{white:g} is the smallest power of two above 99.9 % of the ground's values. For the whole scene, 0 to "
+        "{white:g} is brought to the model's range of 0 to 255.",
+        white=white,
     )
     factor = stretch.white / white
     return stretch_curves(stretch, scale * factor, offset * factor), rule
 
 
-def like_training_imagery(sample: np.ndarray, bands: Sequence[Band], stretch: Stretch) -> tuple[list[ToneCurve], str]:
+def like_training_imagery(
+    sample: np.ndarray, bands: Sequence[Band], stretch: Stretch
+) -> tuple[list[ToneCurve], Phrase]:
     """For a model of a sensor's own values: the stretch that its training imagery got, in this scene's units."""
     light = [band for band in range(len(bands)) if band not in stretch.measures]
     gain, offset = declared_scaling(bands)
     if light:
         gain[light], offset[light] = _into_training_units(sample[light], gain[light], offset[light], stretch, light)
     ends = [(np.array(end) - offset) / gain for end in (stretch.low, stretch.high)]
-    ranges = ", ".join(f"{low:.5g} to {high:.5g}" for low, high in zip(*ends, strict=True))
-    rule = f"For the whole scene, the bands are stretched like the model's training imagery, from {ranges}."
+    ranges = joined_phrases(
+        ", ", (phrase("{low:.5g} to {high:.5g}", low=low, high=high) for low, high in zip(*ends, strict=True))
+    )
+    rule = phrase(
+        "For the whole scene, the bands are stretched like the model's training imagery, from {ranges}.", ranges=ranges
+    )
     return stretch_curves(stretch, gain, offset), rule
 
 

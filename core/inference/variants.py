@@ -13,6 +13,7 @@ import onnx
 from onnx import helper
 
 from ..errors import LandsightError
+from ..language import tr
 from ..progress import Progress
 from ..quantisation.calibration import emphasis_of
 from ..quantisation.half_precision import to_float16
@@ -41,7 +42,9 @@ def write_described(source: Path, description: Description, target: Path) -> Non
     try:
         onnx.save(model, target)
     except ValueError as error:
-        raise LandsightError(f"{source.name} is too large for one ONNX file, whose limit is 2 GB: {error}") from None
+        raise LandsightError(
+            tr("{source} is too large for one ONNX file, whose limit is 2 GB: {error}", source=source.name, error=error)
+        ) from None
 
 
 def make_variants(network: Network, samples: Sequence[np.ndarray], progress: Progress) -> dict[str, VariantReport]:

@@ -12,6 +12,7 @@ import numpy as np
 from ..arithmetic import cross_table
 from ..errors import LandsightError
 from ..geo.grid import Window
+from ..language import tr
 from ..progress import SILENT, Progress
 from . import shift
 from .comparison import Comparison, nothing_shared
@@ -140,8 +141,13 @@ def _tolerance_in_pixels(comparison: Comparison, metres: float | None) -> int:
     pixels = math.ceil(metres / comparison.pixel_metres - _ROUNDING)
     if pixels > _MAX_TOLERANCE:
         raise LandsightError(
-            f"A TOLERANCE of {metres:g} m is {pixels:,} pixels, and the limit is {_MAX_TOLERANCE}. "
-            "Lower it, or resample the finer map to larger pixels."
+            tr(
+                "A TOLERANCE of {metres:g} m is {pixels:,} pixels, and the limit is {max_tolerance}. Lower it, or "
+                "resample the finer map to larger pixels.",
+                metres=metres,
+                pixels=pixels,
+                max_tolerance=_MAX_TOLERANCE,
+            )
         )
     return pixels
 

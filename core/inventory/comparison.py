@@ -19,6 +19,7 @@ from ..labels.matching import pairing_sentence
 from ..labels.pairing import for_comparing
 from ..labels.reference import Reference, open_reference
 from ..labels.window_labels import WindowLabels, too_many_values
+from ..language import tr
 from ..legend import Legend, complete
 from ..progress import Progress
 from ..rasters.raster import Raster
@@ -80,7 +81,7 @@ def compare(
         warn_of_unmatched(class_map.codes_giving(UNMATCHED, own_codes.values), progress, layer.name)
         notes.append(pairing_sentence(own_codes, class_map))
     if len(classes) >= PAIR_FACTOR:
-        raise too_many_values(f"{before.name} with {after.name}", PAIR_FACTOR - 1)
+        raise too_many_values(tr("{before} with {after}", before=before.name, after=after.name), PAIR_FACTOR - 1)
 
     windows = split(shared, *(window_shape_for(target) if rasters else SQUARE_WINDOW))
     return Comparison(
@@ -99,8 +100,12 @@ def compare(
 def nothing_shared(before: str, after: str) -> LandsightError:
     """The error for two layers that have no ground to compare."""
     return LandsightError(
-        f"{before} and {after} have no ground where both have a class. Check that they show the same place, "
-        "their CRS, and any CLASS_MAP."
+        tr(
+            "{before} and {after} have no ground where both have a class. Check that they show the same place, their "
+            "CRS, and any CLASS_MAP.",
+            before=before,
+            after=after,
+        )
     )
 
 
@@ -125,8 +130,14 @@ def _blank_under(before: Layer, after: Layer) -> Raster:
     rows, columns = math.ceil(height / POLYGON_PIXEL), math.ceil(width / POLYGON_PIXEL)
     if rows * columns > _MAX_POLYGON_PIXELS:
         raise LandsightError(
-            f"{after.name} spans {width / 1000:,.0f} by {height / 1000:,.0f} km, and the limit for two layers of "
-            f"polygons is {_MAX_POLYGON_PIXELS * POLYGON_PIXEL**2 / 1e6:,.0f} km². Compare it in parts."
+            tr(
+                "{after} spans {width:,.0f} by {height:,.0f} km, and the limit for two layers of polygons is "
+                "{limit:,.0f} km². Compare it in parts.",
+                after=after.name,
+                width=width / 1000,
+                height=height / 1000,
+                limit=_MAX_POLYGON_PIXELS * POLYGON_PIXEL**2 / 1000000.0,
+            )
         )
     across, down = (right - left) / width * POLYGON_PIXEL, (top - bottom) / height * POLYGON_PIXEL
     grid = Grid(rows, columns, (left, across, 0, top, 0, -down), after.crs)

@@ -8,6 +8,7 @@ from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.grid import Grid, Window
 from ..geo.ground import PixelAreas, pixel_areas
+from ..language import tr
 from ..rasters.raster import Raster
 
 SQUARE_METRES_PER_HECTARE = 10_000
@@ -31,8 +32,11 @@ def require_areas(grid: Grid, name: str) -> PixelAreas:
 
 def _no_hectares(name: str) -> LandsightError:
     return LandsightError(
-        f"{name} has no coordinate reference system, so its hectares are unknown. "
-        "Assign it one (Layer Properties > Source, or the algorithm 'Assign projection')."
+        tr(
+            "{name} has no coordinate reference system, so its hectares are unknown. Assign it one (Layer Properties "
+            "> Source, or the algorithm 'Assign projection').",
+            name=name,
+        )
     )
 
 

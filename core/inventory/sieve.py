@@ -16,6 +16,7 @@ from scipy import sparse
 from ..errors import LandsightError
 from ..geo.grid import Grid, Window
 from ..geo.ground import PixelAreas
+from ..language import tr
 from ..progress import Progress
 from ..rasters.raster import Cells
 from ..runtime.engine import run_tasks
@@ -191,8 +192,11 @@ def _stitched(grid: Grid, windows: Sequence[Window], found: Iterable[_Pieces], s
         count += len(graph.classes)
         if count > MAX_REGIONS:
             raise LandsightError(
-                f"The map has more than {MAX_REGIONS:,} regions besides its specks, which is the limit. "
-                "Clip it into parts. If MINIMUM_AREA is only a few pixels, raising it helps too."
+                tr(
+                    "The map has more than {max_regions:,} regions besides its specks, which is the limit. Clip it "
+                    "into parts. If MINIMUM_AREA is only a few pixels, raising it helps too.",
+                    max_regions=MAX_REGIONS,
+                )
             )
 
     # In reading order, the regions have the same indices wherever the windows were cut.

@@ -169,8 +169,12 @@ def _align_confidence(confidence: Raster | None, raster: Raster) -> RasterRefere
         return None
     if len(confidence.bands) > 1:
         raise LandsightError(
-            f"CONFIDENCE must have one band, but {confidence.name} has {len(confidence.bands)}. "
-            "Give the confidence raster that was made with the map."
+            tr(
+                "CONFIDENCE must have one band, but {confidence} has {count}. Give the confidence raster that was "
+                "made with the map.",
+                confidence=confidence.name,
+                count=len(confidence.bands),
+            )
         )
     return align_raster(confidence, raster, as_codes=False)
 
@@ -179,7 +183,9 @@ def _legend_of_map(raster: Raster, codes: Codes, class_map: ClassMap) -> Legend:
     """The map's classes. A map of ours gives all those of its legend, so that every sheet gets the same fields."""
     classes = class_map.classes_of(codes.values)
     if not classes:
-        raise LandsightError(f"{raster.name} holds only nodata, so it has no stands. Check its nodata value.")
+        raise LandsightError(
+            tr("{raster} holds only nodata, so it has no stands. Check its nodata value.", raster=raster.name)
+        )
     if codes.is_ours:
         classes.update(codes.legend)
     if len(classes) > MAX_CLASSES:
@@ -199,8 +205,12 @@ def _with_mixed(raster: Raster, codes: Codes, pixel_legend: Legend) -> tuple[Leg
     if _DECIDUOUS not in types or _CONIFEROUS not in types:
         names = ", ".join(entry.name for entry in pixel_legend.values())
         raise LandsightError(
-            f"MIXED needs a deciduous and a coniferous class, but the classes of {raster.name} are: {names}. "
-            "Name them Deciduous and Coniferous in the layer's style, or untick MIXED."
+            tr(
+                "MIXED needs a deciduous and a coniferous class, but the classes of {raster} are: {names}. Name them "
+                "Deciduous and Coniferous in the layer's style, or untick MIXED.",
+                raster=raster.name,
+                names=names,
+            )
         )
     is_mixed = types == MIXED.value
     return legend, mixed.ForestTypes(

@@ -67,8 +67,11 @@ def require_whole_number(value: float) -> None:
     """Refuses a fraction, which cannot be a code. NaN passes, because it stands for no data."""
     if not value.is_integer() and not math.isnan(value):
         raise LandsightError(
-            f"Classes must be whole numbers, but there is the value {value:.8g}. If this is an image or an index, "
-            "classify it first; if a class map was resampled, resample it again by nearest neighbour."
+            tr(
+                "Classes must be whole numbers, but there is the value {value:.8g}. If this is an image or an index, "
+                "classify it first; if a class map was resampled, resample it again by nearest neighbour.",
+                value=value,
+            )
         )
 
 
@@ -87,13 +90,19 @@ def listed(codes: Iterable[Code], most: int = 25) -> str:
     text = ", ".join(str(code) for code in ordered[:most])
     if len(ordered) > most:
         text += f", … ({len(ordered)})"
-    return text or "none"
+    return text or tr("none")
 
 
-def warn_of_unmatched(codes: list[Code], progress: Progress, layer: str = "reference") -> None:
-    """Tells the user which codes the class map does not know, if there are any."""
+def warn_of_unmatched(codes: list[Code], progress: Progress, layer: str = "") -> None:
+    """Tells the user which codes the class map does not know, if there are any.
+
+    `layer` says whose codes they are, unless they are the reference's.
+    """
     if codes:
-        progress.warn(f"These {layer} codes have no class and are left out: {listed(codes)}.")
+        layer = layer or tr("reference")
+        progress.warn(
+            tr("These {layer} codes have no class and are left out: {codes}.", layer=layer, codes=listed(codes))
+        )
 
 
 @dataclass(frozen=True)
@@ -147,8 +156,11 @@ def read_class_map(path: str | Path) -> ClassMap:
                 body = [later for later in rows[index + 1 :] if later.cells != row.cells]
                 return _parse_rows(name, _find_columns(name, headings), body)
     raise LandsightError(
-        f"The class map {name} has no row with the headings 'code' and 'class'. "
-        "Give it the columns code, class and, if you like, name and colour."
+        tr(
+            "The class map {name} has no row with the headings 'code' and 'class'. Give it the columns code, class "
+            "and, if you like, name and colour.",
+            name=name,
+        )
     )
 
 
@@ -158,7 +170,9 @@ def _find_columns(name: str, headings: list[str]) -> dict[str, int]:
     for role, spellings in _HEADINGS.items():
         found = [index for index, heading in enumerate(headings) if heading in spellings]
         if len(found) > 1:
-            raise LandsightError(f"The class map {name} has two columns headed '{role}'. Remove one.")
+            raise LandsightError(
+                tr("The class map {name} has two columns headed '{role}'. Remove one.", name=name, role=role)
+            )
         if found:
             columns[role] = found[0]
     return columns
@@ -169,15 +183,19 @@ def _parse_rows(name: str, columns: dict[str, int], rows: list[Row]) -> ClassMap
     classes: dict[Code, int] = {}
     legend: Legend = {}
     for row in rows:
-        where = f"{name}, line {row.line}"
+        where = tr("{name}, line {line}", name=name, line=row.line)
         code = _code_in_cell(row.cell(columns["code"]), where)
         value = _class_in_cell(row.cell(columns["class"]), where)
         if code is None:
             if value == LEFT_OUT:
                 continue
-            raise LandsightError(f"{where}: class {value} has no code. Give one, or * for all other codes.")
+            raise LandsightError(
+                tr("{where}: class {value} has no code. Give one, or * for all other codes.", where=where, value=value)
+            )
         if code in classes and classes[code] != value:
-            raise LandsightError(f"{where}: the code {code} is given two different classes. Keep one row.")
+            raise LandsightError(
+                tr("{where}: the code {code} is given two different classes. Keep one row.", where=where, code=code)
+            )
         classes[code] = value
         if value != LEFT_OUT:
             class_name = " ".join(row.cell(columns.get("name")).split())
@@ -186,7 +204,7 @@ def _parse_rows(name: str, columns: dict[str, int], rows: list[Row]) -> ClassMap
             earlier = legend.get(value, Entry(value, name="", colour=""))
             legend[value] = Entry(value, name=earlier.name or class_name, colour=earlier.colour or colour)
     if not legend:
-        raise LandsightError(f"The class map {name} gives no code a class. Fill in its 'class' column.")
+        raise LandsightError(tr("The class map {name} gives no code a class. Fill in its 'class' column.", name=name))
     others = classes.pop(_ALL_OTHER_CODES, UNMATCHED)
     description = tr("Codes were recoded by the class map {name}.", name=name)
     return ClassMap(classes, others=others, legend=legend, description=description)
@@ -194,7 +212,13 @@ def _parse_rows(name: str, columns: dict[str, int], rows: list[Row]) -> ClassMap
 
 def _code_in_cell(text: str, where: str) -> Code | None:
     if _THOUSANDS_OR_DECIMALS.fullmatch(text):
-        raise LandsightError(f"{where}: the code '{text}' could be thousands or decimals. Write it in digits alone.")
+        raise LandsightError(
+            tr(
+                "{where}: the code '{text}' could be thousands or decimals. Write it in digits alone.",
+                where=where,
+                text=text,
+            )
+        )
     return as_code(text)
 
 
@@ -204,8 +228,12 @@ def _class_in_cell(text: str, where: str) -> int:
     number = parse_number(text)
     if number is None or not number.is_integer() or not LOWEST_CLASS <= number <= HIGHEST_CLASS:
         raise LandsightError(
-            f"{where}: the class '{text}' is not a whole number. Put words in the 'name' column, "
-            "or leave the class empty to leave the code out."
+            tr(
+                "{where}: the class '{text}' is not a whole number. Put words in the 'name' column, or leave the "
+                "class empty to leave the code out.",
+                where=where,
+                text=text,
+            )
         )
     return int(number)
 
@@ -216,5 +244,7 @@ def _colour_in_cell(text: str, where: str) -> str:
         return ""
     colour = parse_colour(text)
     if colour is None:
-        raise LandsightError(f"{where}: '{text}' is not a colour. Write it as #33a02c or as 51 160 44.")
+        raise LandsightError(
+            tr("{where}: '{text}' is not a colour. Write it as #33a02c or as 51 160 44.", where=where, text=text)
+        )
     return colour

@@ -43,8 +43,12 @@ def find_code_field(layer: Features, wanted: str = "", parameter: str = "FIELD")
     others = [name for name in layer.field_names if name.lower() not in _ID_FIELDS]
     if len(others) != 1:
         raise LandsightError(
-            f"Set {parameter} to the field of {layer.name} that holds the classes. "
-            f"Its fields are: {', '.join(layer.field_names) or 'none'}."
+            tr(
+                "Set {parameter} to the field of {layer} that holds the classes. Its fields are: {fields}.",
+                parameter=parameter,
+                layer=layer.name,
+                fields=", ".join(layer.field_names) or tr("none"),
+            )
         )
     return others[0]
 
@@ -58,7 +62,7 @@ def as_codes(values: Sequence[object]) -> list[Code | None]:
 def require_few_codes(layer: Features, field: str, codes: Collection[Code | None]) -> None:
     """Refuses a field with so many distinct values that they cannot be classes."""
     if len(codes) > MAX_CODES:
-        raise too_many_values(f"The field {field} of {layer.name}", MAX_CODES)
+        raise too_many_values(tr("The field {field} of {layer}", field=field, layer=layer.name), MAX_CODES)
 
 
 class CodeReader:
@@ -90,9 +94,14 @@ class CodeReader:
             if isinstance(code, str) and "\N{REPLACEMENT CHARACTER}" in code:
                 # Different words can then read the same, and their classes would be merged.
                 raise LandsightError(
-                    f"The text in the field {self._field} of {self._layer.name} is unreadable ({value}), because its "
-                    "encoding is not known. Add the layer to the project, and choose the encoding under Properties > "
-                    "Source. Korean shapefiles usually have CP949."
+                    tr(
+                        "The text in the field {field} of {layer} is unreadable ({value}), because its encoding is "
+                        "not known. Add the layer to the project, and choose the encoding under Properties > Source. "
+                        "Korean shapefiles usually have CP949.",
+                        field=self._field,
+                        layer=self._layer.name,
+                        value=value,
+                    )
                 )
             code_of[value] = code
             self._spellings.setdefault(code, " ".join(str(value).split()))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ..errors import LandsightError
-from ..language import tr
+from ..language import tr, translatable
 from ..legend import MIXED, VEGETATION, Entry, Legend
 from . import egis, names
 from .classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, Code, in_order, listed
@@ -26,7 +26,7 @@ _MAX_ROWS_IN_MESSAGE = 60
 _FILL_VALUES = frozenset({255, 65535, -128, -999, -9999, -32768})
 _HIGHEST_CODE_BESIDE_FILL = 100  # Where codes go higher, 255 may be one of them.
 FOREST_OR_NOT: Legend = {1: Entry(1, "Forest", "#2e7d32"), 2: Entry(2, "Non-forest", "#e8e4d8")}
-NO_FOREST_TYPES = (
+NO_FOREST_TYPES = translatable(
     "The reference is EGIS level 1, which has one forest class and cannot tell forest types (deciduous, coniferous) "
     "apart. Use level-2 or level-3 sheets, or give a CLASS_MAP for the codes that level 1 does have, 100 to 700."
 )
@@ -125,7 +125,7 @@ def for_learning(codes: Codes, table: ClassMap | None, only_forest_types: bool =
     if table is not None:
         return replace(as_given(codes, table), legend=_with_forest_colours(table.legend))
     if codes.egis_level == 1:
-        raise LandsightError(NO_FOREST_TYPES)
+        raise LandsightError(tr(NO_FOREST_TYPES))
     named = codes.named
     unlabelled = {code for code, name in named.items() if meaning(name) == names.UNLABELLED} | codes.fill_values
     present = codes.values - unlabelled
@@ -252,9 +252,10 @@ def class_map_to_fill(codes: Codes, known: dict[Code, int], unclear: Iterable[Co
         if code in unclear or value == UNMATCHED:
             cell = "?"
         writer.writerow([code, cell, named.get(code, "")])
-    return (
+    return tr(
         "Save these lines as a CSV file, and give it as CLASS_MAP. Replace each ? with a class, or with nothing to "
-        f"leave the code out.\n{text.getvalue()}"
+        "leave the code out.\n{lines}",
+        lines=text.getvalue(),
     )
 
 
@@ -270,7 +271,7 @@ def _extended_for_egis(table: ClassMap, level: int) -> ClassMap:
         }
         classes = full_codes | classes
         if egis.FOREST not in classes and classes.keys() & _FOREST_TYPE_CODES:
-            raise LandsightError(NO_FOREST_TYPES)
+            raise LandsightError(tr(NO_FOREST_TYPES))
     # In rising order, a code comes before its subdivisions, so a class is passed down through both levels.
     for code in sorted(egis.covers()):
         parent = egis.at_level(code, max(egis.level_of(code) - 1, 1))

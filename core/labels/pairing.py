@@ -169,7 +169,7 @@ class _Pairer:
 
     def pair(self) -> Pairing:
         if self._reference.egis_level == 1 and any(_has_forest_types(each) for each in self._maps):
-            raise LandsightError(NO_FOREST_TYPES)
+            raise LandsightError(tr(NO_FOREST_TYPES))
         class_maps, legend = self._by_names() if self._named_maps else self._by_numbers()
         *for_maps, for_reference = class_maps
         if self._recoding is not None:
@@ -355,20 +355,35 @@ class _Pairer:
         if layer.named and self._is_made_from_reference(layer):
             layer = self._reference  # A class map mends both, once the map is made again.
         unclear = "; ".join(layer.label_of(code) for code in in_order(failure.codes)[:_MAX_CLASSES_IN_MESSAGE])
-        classes = f"The classes of {mapped.layer} are {_classes_text(mapped)}"
+        classes = tr("The classes of {layer} are {classes}", layer=mapped.layer, classes=_classes_text(mapped))
         if layer is not self._reference:
             return LandsightError(
-                f"{classes}. It is not clear which of them these classes of {layer.layer} are: {unclear}. "
-                "Give the classes the same names in both layers' styles."
+                tr(
+                    "{classes}. It is not clear which of them these classes of {layer} are: {unclear}. Give the "
+                    "classes the same names in both layers' styles.",
+                    classes=classes,
+                    layer=layer.layer,
+                    unclear=unclear,
+                )
             )
         if self._recoding is not None:
             return LandsightError(
-                f"{classes}. It is not clear which of them these classes of the CLASS_MAP are: {unclear}. "
-                "Give them the map's names in its 'name' column."
+                tr(
+                    "{classes}. It is not clear which of them these classes of the CLASS_MAP are: {unclear}. Give "
+                    "them the map's names in its 'name' column.",
+                    classes=classes,
+                    unclear=unclear,
+                )
             )
         return LandsightError(
-            f"{classes}, but the reference has the codes {listed(reference.values)}. It is not clear which class "
-            f"these are: {unclear}. {class_map_to_fill(reference, failure.known, failure.codes)}"
+            tr(
+                "{classes}, but the reference has the codes {codes}. It is not clear which class these are: "
+                "{unclear}. {remedy}",
+                classes=classes,
+                codes=listed(reference.values),
+                unclear=unclear,
+                remedy=class_map_to_fill(reference, failure.known, failure.codes),
+            )
         )
 
     def _require_shared_classes(self, pairing: Pairing) -> None:
@@ -379,11 +394,17 @@ class _Pairer:
             could_show = mapped.values | (mapped.legend.keys() if mapped.is_ours else mapped.named.keys())
             if not reference.values or not mapped.values or classes & class_map.classes_of(could_show):
                 continue
-            recoded = "" if classes == reference.values else f" (as classes: {listed(classes)})"
+            recoded = "" if classes == reference.values else tr(" (as classes: {classes})", classes=listed(classes))
             raise LandsightError(
-                f"The map and the reference share no class. {mapped.layer} has {_classes_text(mapped)}; the reference "
-                f"has {listed(reference.values)}{recoded}. Check FIELD. If it is right, say which code is which "
-                f"class. {class_map_to_fill(reference, {}, reference.values)}"
+                tr(
+                    "The map and the reference share no class. {layer} has {classes}; the reference has "
+                    "{codes}{recoded}. Check FIELD. If it is right, say which code is which class. {remedy}",
+                    layer=mapped.layer,
+                    classes=_classes_text(mapped),
+                    codes=listed(reference.values),
+                    recoded=recoded,
+                    remedy=class_map_to_fill(reference, {}, reference.values),
+                )
             )
 
 

@@ -13,6 +13,7 @@ from ..geo.geometry import Repairs, clean_polygons
 from ..geo.grid import Grid, Window
 from ..geo.ground import require_comparable, transform_bounds
 from ..geo.scanline import Outlines, paint
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.raster import Cells, Raster
 from .classmap import CONFLICT, NO_DATA, ClassMap, Code
@@ -83,7 +84,13 @@ def align_polygons(source: Features, target: Raster, code_field: str | None, pro
     grid = target.grid
     require_comparable(source.crs, source.name, grid.crs, target.name)
     if source.kind != "polygon":
-        raise LandsightError(f"{source.name} holds {source.kind} features. Give polygons or a raster here.")
+        raise LandsightError(
+            tr(
+                "{source} holds {kind} features. Give polygons or a raster here.",
+                source=source.name,
+                kind=tr(source.kind),
+            )
+        )
     reader = None if code_field is None else CodeReader(source, find_code_field(source, code_field))
     fields = reader.fields if reader else []
 

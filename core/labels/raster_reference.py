@@ -12,6 +12,7 @@ import shapely
 from ..errors import LandsightError
 from ..geo.grid import TILE, Grid, Window, split, spread, window_shape
 from ..geo.ground import require_comparable, same_crs, transform_bounds
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.lookup import lattice_of, look_up
 from ..rasters.raster import Cells, Raster
@@ -160,7 +161,11 @@ def align_raster(source: Raster, target: Raster, as_codes: bool = True) -> Raste
     data_bands = [band for band in source.bands if band.interpretation != "alpha"]
     if len(data_bands) > 1:
         raise LandsightError(
-            f"{source.name} has {len(data_bands)} bands, so it looks like an image. Give a class raster, with one band."
+            tr(
+                "{source} has {count} bands, so it looks like an image. Give a class raster, with one band.",
+                source=source.name,
+                count=len(data_bands),
+            )
         )
     grid = target.grid
     factor = egis.LEVEL_ONE_FACTOR if as_codes and egis.is_level_one_palette(source.file_legend) else 1

@@ -13,6 +13,7 @@ from ..geo.features import Batch, Features
 from ..geo.grid import Bounds, Window
 from ..geo.ground import transform_bounds
 from ..geo.session import gdal_errors, open_raster
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters.masks import valid_pixels
 from ..rasters.raster import Raster
@@ -56,7 +57,10 @@ class Regions(Features):
         raster = self.aligned.raster
         source = open_raster(raster.path)
         self.aligned.require_codes(progress.quiet())
-        with gdal_errors(f"trace the regions of {raster.label}"), valid_pixels(raster, area, progress) as mask:
+        with (
+            gdal_errors(tr("trace the regions of {label}", label=raster.label)),
+            valid_pixels(raster, area, progress) as mask,
+        ):
             view = self._view_in_pixels(source, area)
             store = _memory_dataset()  # the layer lives only as long as this does
             layer = store.CreateLayer(self.name, geom_type=ogr.wkbPolygon)
@@ -96,8 +100,12 @@ class Regions(Features):
             progress.check()
             if layer.GetFeatureCount() > MAX_REGIONS:
                 raise LandsightError(
-                    f"{self.name} has more than {MAX_REGIONS:,} regions, which is the limit. Clip it, or remove "
-                    "specks with GDAL's Sieve first."
+                    tr(
+                        "{name} has more than {max_regions:,} regions, which is the limit. Clip it, or remove specks "
+                        "with GDAL's Sieve first.",
+                        name=self.name,
+                        max_regions=MAX_REGIONS,
+                    )
                 )
         layer.ResetReading()
 

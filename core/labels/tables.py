@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import LandsightError
+from ..language import tr
 
 MAX_TABLE_BYTES = 20_000_000
 _SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -44,9 +45,17 @@ def read_tables(path: str | Path) -> list[list[Row]]:
     """
     path = Path(path)
     if not path.is_file():
-        raise LandsightError(f"The table {path} does not exist. Give the path of a CSV, XLSX or ODS file.")
+        raise LandsightError(
+            tr("The table {path} does not exist. Give the path of a CSV, XLSX or ODS file.", path=path)
+        )
     if path.stat().st_size > MAX_TABLE_BYTES:
-        raise LandsightError(f"{path.name} is over {MAX_TABLE_BYTES // 10**6} MB, too large for a class table.")
+        raise LandsightError(
+            tr(
+                "{path} is over {megabytes} MB, too large for a class table.",
+                path=path.name,
+                megabytes=MAX_TABLE_BYTES // 10**6,
+            )
+        )
     if path.suffix.lower() in _SPREADSHEET_SUFFIXES:
         from .spreadsheets import read_sheets
 
@@ -55,7 +64,9 @@ def read_tables(path: str | Path) -> list[list[Row]]:
     try:
         readings = [_split_text(text, separator) for separator in _SEPARATORS]
     except csv.Error as error:
-        raise LandsightError(f"{path.name} is not a readable table ({error}). Save it as CSV or XLSX.") from None
+        raise LandsightError(
+            tr("{path} is not a readable table ({error}). Save it as CSV or XLSX.", path=path.name, error=error)
+        ) from None
     return sorted(readings, key=_count_split_rows, reverse=True)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..geo.grid import Bounds, extent_text
+from ..language import tr
 from ..rasters.raster import Cells, Raster
 from .classmap import MAX_CODES, NO_DATA, Code, require_whole_number
 
@@ -86,8 +87,12 @@ def distinct(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
 def too_many_values(name: str, limit: int) -> LandsightError:
     """The error for a layer or field with too many distinct values to be classes."""
     return LandsightError(
-        f"{name} has more than {limit:,} different values, which is the limit. It looks like an image, "
-        "a measurement or an id, not like classes: classify it first, or choose another layer or field."
+        tr(
+            "{name} has more than {limit:,} different values, which is the limit. It looks like an image, a "
+            "measurement or an id, not like classes: classify it first, or choose another layer or field.",
+            name=name,
+            limit=limit,
+        )
     )
 
 
@@ -95,9 +100,14 @@ class NoOverlap(LandsightError):
     """The layer `name` lies wholly outside `target`. Its `bounds` are in the target's CRS, or None if it has none."""
 
     def __init__(self, name: str, bounds: Bounds | None, target: Raster) -> None:
-        extent = extent_text(bounds) if bounds else "nothing"
+        extent = extent_text(bounds) if bounds else tr("nothing")
         super().__init__(
-            f"{name} does not overlap {target.name}. In the CRS of {target.name}, which covers "
-            f"{extent_text(target.grid.bounds())}, it covers {extent}. Check that both layers have the right CRS "
-            "and show the same place."
+            tr(
+                "{name} does not overlap {target}. In the CRS of {target}, which covers {target_extent}, it covers "
+                "{extent}. Check that both layers have the right CRS and show the same place.",
+                name=name,
+                target=target.name,
+                target_extent=extent_text(target.grid.bounds()),
+                extent=extent,
+            )
         )

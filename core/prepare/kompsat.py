@@ -11,6 +11,7 @@ from pathlib import PureWindowsPath
 from xml.etree import ElementTree
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.sensors import KOMPSAT
 from .product import Product, ProductBand, beside, calibration_number, exists, read_xml
 
@@ -36,12 +37,17 @@ def is_band_file(path: str) -> bool:
 def read(path: str) -> Product:
     """Finds the blue, green, red and NIR bands, in that order, from the product's _Aux.xml or any band file."""
     if not exists(path):
-        raise LandsightError(f"{path} does not exist. Give the product's _Aux.xml, or one of its band files.")
+        raise LandsightError(
+            tr("{path} does not exist. Give the product's _Aux.xml, or one of its band files.", path=path)
+        )
     metadata = path if path.lower().endswith(".xml") else beside(path).find(_metadata_name(path))
     if metadata is None:
         raise LandsightError(
-            f"There is no {_metadata_name(path)} beside {posixpath.basename(path)}. "
-            "It holds the gains: keep the product together."
+            tr(
+                "There is no {metadata_name} beside {file_name}. It holds the gains: keep the product together.",
+                metadata_name=_metadata_name(path),
+                file_name=posixpath.basename(path),
+            )
         )
     bands = {}
     for element in read_xml(metadata).findall("Image/*"):
@@ -50,12 +56,16 @@ def read(path: str) -> Product:
     file_name = posixpath.basename(metadata)
     if len(bands) != len(KOMPSAT.names):
         raise LandsightError(
-            f"{file_name} lists the bands {', '.join(bands) or 'none'}, not blue, green, red and near infrared. "
-            "Give the _Aux.xml of a KOMPSAT-3 or 3A bundle or pan-sharpened product."
+            tr(
+                "{file_name} lists the bands {bands}, not blue, green, red and near infrared. Give the _Aux.xml of a "
+                "KOMPSAT-3 or 3A bundle or pan-sharpened product.",
+                file_name=file_name,
+                bands=", ".join(bands) or tr("none"),
+            )
         )
     return Product(
         name=file_name[: -len(_METADATA_ENDING)] if is_metadata(file_name) else file_name,
-        summary="KOMPSAT, radiance",
+        summary=tr("KOMPSAT, radiance"),
         bands=tuple(bands[name] for name in KOMPSAT.names.values()),
         metadata=(metadata,),
     )
@@ -74,6 +84,6 @@ def _band(element: ElementTree.Element, name: str, metadata: str) -> ProductBand
     return ProductBand(
         name=name,
         path=folder.find(f"{stem}.tif", f"{stem}.tiff") or folder.join(f"{stem}.tif"),
-        gain=calibration_number(gain, f"the gain of the {name} band", metadata, positive=True),
-        offset=calibration_number(offset, f"the offset of the {name} band", metadata),
+        gain=calibration_number(gain, tr("the gain of the {name} band", name=name), metadata, positive=True),
+        offset=calibration_number(offset, tr("the offset of the {name} band", name=name), metadata),
     )

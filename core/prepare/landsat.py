@@ -12,6 +12,7 @@ import re
 from datetime import date
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.sensors import LANDSAT_MSS, LANDSAT_OLI, LANDSAT_TM, Sensor, sensor_named_in
 from .product import Product, ProductBand, beside, calibration_number, exists, read_bytes, read_xml
 
@@ -67,8 +68,11 @@ def _read_mtl(metadata: str) -> Product:
     sensor = _SENSORS.get(items.get("SENSOR_ID", ""))
     if sensor is None or not re.fullmatch("LANDSAT_[4-9]", items.get("SPACECRAFT_ID", "")):
         raise LandsightError(
-            f"{file_name} is not the MTL of a Landsat 4 to 9 image, as USGS has written them since 2012. "
-            "Download the scene again from Collection 2."
+            tr(
+                "{file_name} is not the MTL of a Landsat 4 to 9 image, as USGS has written them since 2012. Download "
+                "the scene again from Collection 2.",
+                file_name=file_name,
+            )
         )
     is_surface = items.get("PROCESSING_LEVEL", "").startswith("L2")
     folder = beside(metadata)
@@ -77,14 +81,24 @@ def _read_mtl(metadata: str) -> Product:
         number = code.removeprefix("B")
         listed = items.get(f"FILE_NAME_BAND_{number}")
         if not listed:
-            raise LandsightError(f"{file_name} does not name the file of band {number}. Download it again.")
+            raise LandsightError(
+                tr(
+                    "{file_name} does not name the file of band {number}. Download it again.",
+                    file_name=file_name,
+                    number=number,
+                )
+            )
         gain, offset = (
             _rescaling(items, number, metadata) if is_surface else _top_of_atmosphere(items, number, metadata)
         )
         bands.append(ProductBand(name, folder.find(listed) or folder.join(listed), gain=gain, offset=offset))
     return Product(
         name=file_name[: file_name.upper().rindex("_MTL")],
-        summary=f"{sensor.title}, {'surface' if is_surface else 'top-of-atmosphere'} reflectance",
+        summary=tr(
+            "{sensor}, {level} reflectance",
+            sensor=sensor.title,
+            level=tr("surface") if is_surface else tr("top-of-atmosphere"),
+        ),
         bands=tuple(bands),
         metadata=(metadata,),
     )
@@ -111,7 +125,9 @@ def _groups(metadata: str) -> dict[str, dict[str, str]]:
             (root,) = json.loads(text).values()
             return {name: {key: str(value) for key, value in group.items()} for name, group in root.items()}
         except (ValueError, AttributeError):
-            raise LandsightError(f"{posixpath.basename(metadata)} is not a valid MTL. Download it again.") from None
+            raise LandsightError(
+                tr("{file_name} is not a valid MTL. Download it again.", file_name=posixpath.basename(metadata))
+            ) from None
     groups: dict[str, dict[str, str]] = {}
     group: dict[str, str] = {}
     for line in text.splitlines():
@@ -150,7 +166,9 @@ def _sun_distance(day: str, metadata: str) -> float:
     try:
         day_of_year = date.fromisoformat(day).timetuple().tm_yday
     except ValueError:
-        raise LandsightError(f"{metadata} gives '{day}' as DATE_ACQUIRED. Download it again.") from None
+        raise LandsightError(
+            tr("{metadata} gives '{day}' as DATE_ACQUIRED. Download it again.", metadata=metadata, day=day)
+        ) from None
     return 1 - _ECCENTRICITY * math.cos(2 * math.pi * (day_of_year - _PERIHELION_DAY) / _DAYS_PER_YEAR)
 
 
@@ -167,7 +185,9 @@ def _read_loose_files(path: str, scene: str, kind: str) -> Product:
         # Nothing lists these files, but a product without red or near infrared is surely incomplete.
         if file or name in ("red", "nir"):
             bands.append(ProductBand(name, file or folder.join(f"{stem}.TIF"), gain=gain, offset=offset, fill=fill))
-    values = "reflectance without a correction for the height of the sun" if kind == "B" else "surface reflectance"
+    values = (
+        tr("reflectance without a correction for the height of the sun") if kind == "B" else tr("surface reflectance")
+    )
     return Product(name=scene, summary=f"{sensor.title}, {values}", bands=tuple(bands))
 
 
@@ -179,6 +199,9 @@ def _fixed_rescaling(sensor: Sensor, scene: str, kind: str) -> tuple[float, floa
     if sensor is LANDSAT_OLI:
         return _OLI_LEVEL_1
     raise LandsightError(
-        f"There is no {scene}_MTL.txt beside the band files. It holds their gains, without which NDVI is wrong. "
-        "Put it there, or stack the band files as they are with 'Stack bands' and SENSOR=plain."
+        tr(
+            "There is no {scene}_MTL.txt beside the band files. It holds their gains, without which NDVI is wrong. "
+            "Put it there, or stack the band files as they are with 'Stack bands' and SENSOR=plain.",
+            scene=scene,
+        )
     )

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.bands import Label, band_labels, band_metadata, band_roles, roles_of, sensor_of
 from ..rasters.raster import Band, Raster
 from ..rasters.sensors import Sensor, band_code, sensor_named_in, sensor_of_codes
@@ -35,7 +36,7 @@ def calibrated(raster: Raster) -> Raster:
             continue
         stated = items.get("boa_add_offset") or items.get("radio_add_offset")
         if stated and band.dtype == "uint16":
-            offset = calibration_number(stated, "the offset of a band", raster.name)
+            offset = calibration_number(stated, tr("the offset of a band"), raster.name)
             bands[index] = _rescaled(band, 1 / QUANTIFICATION, offset / QUANTIFICATION)
         elif re.search(r"(?<![A-Z0-9])SR_B\d(?!\d)", band.description.upper()):
             landsat.append(index)
@@ -103,8 +104,14 @@ def _in_sensor_order(raster: Raster, count: int, sensors: Sequence[Sensor]) -> l
         if len(sensor.names) == count:
             return list(sensor.names.values())
     raise LandsightError(
-        f"{raster.name} has {count} bands without names, but {sensors[0].title} has {len(sensors[0].names)}, "
-        "so SENSOR does not tell which they are. Give NAMES instead, such as blue,green,red,nir."
+        tr(
+            "{raster} has {count} bands without names, but {sensor} has {expected}, so SENSOR does not tell which "
+            "they are. Give NAMES instead, such as blue,green,red,nir.",
+            raster=raster.name,
+            count=count,
+            sensor=sensors[0].title,
+            expected=len(sensors[0].names),
+        )
     )
 
 
@@ -139,7 +146,10 @@ def _only_nodata(band: Band, raster: Raster) -> float | None:
     values = {end for ends in band.hidden for end in ends} | ({band.nodata} - {None})
     if len(values) > 1:
         raise LandsightError(
-            f"{raster.name} has additional no-data values in QGIS, but a band of a stack can have only one. "
-            "Export the layer with one no-data value first."
+            tr(
+                "{raster} has additional no-data values in QGIS, but a band of a stack can have only one. Export the "
+                "layer with one no-data value first.",
+                raster=raster.name,
+            )
         )
     return next(iter(values), None)

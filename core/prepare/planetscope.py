@@ -10,6 +10,7 @@ import posixpath
 import re
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.raster import describe
 from ..rasters.sensors import PLANET_4_BANDS, PLANET_8_BANDS
 from .product import Product, ProductBand, beside, calibration_number, read_xml
@@ -38,27 +39,39 @@ def read(path: str) -> Product:
     if is_metadata(path):
         images = _of_same_scene(path, _IMAGE_FILE)
         if not images:
-            listed = read_xml(path).findtext(".//{*}ProductInformation/{*}fileName", "Its image")
-            raise LandsightError(f"{listed} is not beside {posixpath.basename(path)}. Keep the product together.")
+            listed = read_xml(path).findtext(".//{*}ProductInformation/{*}fileName", tr("Its image"))
+            raise LandsightError(
+                tr(
+                    "{listed} is not beside {file_name}. Keep the product together.",
+                    listed=listed,
+                    file_name=posixpath.basename(path),
+                )
+            )
         # Surface reflectance is the better of the two, where an order holds both.
         path = max(images, key=_is_surface)
     declared = describe(path).bands
     sensor = _SENSOR_OF_COUNT.get(len(declared))
     if sensor is None:
         raise LandsightError(
-            f"{posixpath.basename(path)} has {len(declared)} bands, but a PlanetScope scene has 4 or 8. "
-            "Name its bands with 'Stack bands', NAMES and SENSOR=plain."
+            tr(
+                "{file_name} has {count} bands, but a PlanetScope scene has 4 or 8. Name its bands with 'Stack "
+                "bands', NAMES and SENSOR=plain.",
+                file_name=posixpath.basename(path),
+                count=len(declared),
+            )
         )
     metadata = _of_same_scene(path, _METADATA_FILE)[:1]
     if _is_surface(path):
-        values, gains = "surface reflectance", [_SURFACE_GAIN] * len(declared)
+        values, gains = tr("surface reflectance"), [_SURFACE_GAIN] * len(declared)
     elif metadata:
-        values, gains = "top-of-atmosphere reflectance", _reflectance_gains(metadata[0], len(declared))
+        values, gains = tr("top-of-atmosphere reflectance"), _reflectance_gains(metadata[0], len(declared))
     else:
         raise LandsightError(
-            f"The _metadata.xml of {posixpath.basename(path)} is not beside it. It holds the gains, without which "
-            "NDVI is too low. Put it there, or stack the image as it is with 'Stack bands', SENSOR=plain "
-            "and NAMES."
+            tr(
+                "The _metadata.xml of {file_name} is not beside it. It holds the gains, without which NDVI is too "
+                "low. Put it there, or stack the image as it is with 'Stack bands', SENSOR=plain and NAMES.",
+                file_name=posixpath.basename(path),
+            )
         )
     named_gains = enumerate(zip(sensor.names.values(), gains, strict=True), 1)
     return Product(
@@ -94,6 +107,8 @@ def _reflectance_gains(metadata: str, count: int) -> list[float]:
         for element in read_xml(metadata).iterfind(".//{*}bandSpecificMetadata")
     }
     return [
-        calibration_number(stated.get(str(band)), f"the reflectanceCoefficient of band {band}", metadata, positive=True)
+        calibration_number(
+            stated.get(str(band)), tr("the reflectanceCoefficient of band {band}", band=band), metadata, positive=True
+        )
         for band in range(1, count + 1)
     ]

@@ -15,6 +15,7 @@ from osgeo import gdal
 
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, open_raster
+from ..language import tr
 
 _LARGEST_METADATA = 2**24  # bytes; real files have well under a megabyte
 _SAMPLE_SIDE = 256  # pixels
@@ -45,12 +46,18 @@ class Product:
     def require_files(self) -> None:
         """Refuses a product that lacks the file of a band, and names all such files."""
         if not self.bands:
-            raise LandsightError(f"No band of {self.name} that shows the ground was found. Give the whole product.")
+            raise LandsightError(
+                tr("No band of {name} that shows the ground was found. Give the whole product.", name=self.name)
+            )
         missing = [f"{posixpath.basename(band.path)} ({band.name})" for band in self.bands if not exists(band.path)]
         if missing:
             raise LandsightError(
-                f"The product {self.name} lacks {', '.join(missing)}. Download or unpack it again, "
-                "or give the band files that you have to 'Stack bands'."
+                tr(
+                    "The product {name} lacks {missing}. Download or unpack it again, or give the band files that you "
+                    "have to 'Stack bands'.",
+                    name=self.name,
+                    missing=", ".join(missing),
+                )
             )
 
 
@@ -85,13 +92,15 @@ def exists(path: str) -> bool:
 
 def read_bytes(path: str) -> bytes:
     """The content of a metadata file."""
-    with gdal_errors(f"read {path}"):
+    with gdal_errors(tr("read {path}", path=path)):
         status = gdal.VSIStatL(path)
         if status is not None and status.size > _LARGEST_METADATA:
-            raise LandsightError(f"{path} is too large to be a product's metadata. Unpack the product again.")
+            raise LandsightError(
+                tr("{path} is too large to be a product's metadata. Unpack the product again.", path=path)
+            )
         file = gdal.VSIFOpenL(path, "rb")
         if status is None or file is None:
-            raise LandsightError(f"Cannot read {path}. Check that it exists, and that you may read it.")
+            raise LandsightError(tr("Cannot read {path}. Check that it exists, and that you may read it.", path=path))
         try:
             return bytes(gdal.VSIFReadL(1, status.size, file) or b"")
         finally:
@@ -104,7 +113,11 @@ def read_xml(path: str) -> ElementTree.Element:
         return ElementTree.fromstring(read_bytes(path))
     except ElementTree.ParseError as error:
         raise LandsightError(
-            f"{posixpath.basename(path)} is not valid XML ({error}). Unpack the product again."
+            tr(
+                "{file_name} is not valid XML ({error}). Unpack the product again.",
+                file_name=posixpath.basename(path),
+                error=error,
+            )
         ) from None
 
 
@@ -116,8 +129,13 @@ def calibration_number(text: str | None, what: str, metadata: str, *, positive: 
         number = math.nan
     if not math.isfinite(number) or (positive and number <= 0):
         raise LandsightError(
-            f"{posixpath.basename(metadata)} gives '{(text or '').strip()}' as {what}, which cannot be right. "
-            "Get the product again, or stack its band files as they are with 'Stack bands' and SENSOR=plain."
+            tr(
+                "{file_name} gives '{text}' as {what}, which cannot be right. Get the product again, or stack its "
+                "band files as they are with 'Stack bands' and SENSOR=plain.",
+                file_name=posixpath.basename(metadata),
+                text=(text or "").strip(),
+                what=what,
+            )
         )
     return number
 
@@ -125,7 +143,7 @@ def calibration_number(text: str | None, what: str, metadata: str, *, positive: 
 def sample_band(path: str, number: int = 1) -> np.ndarray:
     """Stored values from all over a band, as a flat array."""
     dataset = open_raster(path)
-    with gdal_errors(f"read {path}"):
+    with gdal_errors(tr("read {path}", path=path)):
         width, height = min(dataset.RasterXSize, _SAMPLE_SIDE), min(dataset.RasterYSize, _SAMPLE_SIDE)
         pixels = dataset.GetRasterBand(number).ReadRaster(buf_xsize=width, buf_ysize=height, buf_type=gdal.GDT_Float32)
     return np.frombuffer(pixels, np.float32)

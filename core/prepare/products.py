@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..errors import LandsightError
+from ..language import tr
 from . import kompsat, landsat, planetscope, sentinel2
 from .product import Folder, Product
 
@@ -71,8 +72,12 @@ def _only_product_in(folder: str) -> Product | None:
             break
     if len(products) > 1:
         raise LandsightError(
-            f"{posixpath.basename(folder)} holds {len(products)} products, such as "
-            f"{', '.join(list(products)[:_LISTED_PRODUCTS])}. Give the folder or the metadata file of one."
+            tr(
+                "{folder} holds {count} products, such as {products}. Give the folder or the metadata file of one.",
+                folder=posixpath.basename(folder),
+                count=len(products),
+                products=", ".join(list(products)[:_LISTED_PRODUCTS]),
+            )
         )
     return next(iter(products.values()), None)
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.raster import describe
 from ..rasters.sensors import SENTINEL_2, band_code
 from .product import Folder, Product, ProductBand, beside, calibration_number, dark_level, read_xml
@@ -81,10 +82,10 @@ def _read_safe(metadata: str) -> Product:
     listed = [f"{(element.text or '').strip()}.jp2" for element in root.iter() if element.tag.startswith("IMAGE_FILE")]
     files = _finest_files(listed)
     if not files:
-        raise LandsightError(f"{metadata} lists no band files. Download the product again.")
+        raise LandsightError(tr("{metadata} lists no band files. Download the product again.", metadata=metadata))
     quantification = calibration_number(
         _first_text(root, "BOA_QUANTIFICATION_VALUE", "L2A_BOA_QUANTIFICATION_VALUE", "QUANTIFICATION_VALUE"),
-        "the quantification value",
+        tr("the quantification value"),
         metadata,
         positive=True,
     )
@@ -93,13 +94,13 @@ def _read_safe(metadata: str) -> Product:
     for code, name in SENTINEL_2.names.items():
         if code in files:
             text = offsets.get(str(_BAND_IDS.index(code))) if offsets else "0"
-            offset = calibration_number(text, f"the offset of {code}", metadata)
+            offset = calibration_number(text, tr("the offset of {code}", code=code), metadata)
             path = _find_listed(files[code], metadata)
             bands.append(ProductBand(name, path, gain=1 / quantification, offset=offset / quantification))
-    level = "surface" if "L2A" in posixpath.basename(metadata).upper() else "top-of-atmosphere"
+    level = tr("surface") if "L2A" in posixpath.basename(metadata).upper() else tr("top-of-atmosphere")
     return Product(
         name=(_first_text(root, "PRODUCT_URI") or "Sentinel-2").removesuffix(".SAFE"),
-        summary=f"Sentinel-2, {level} reflectance",
+        summary=tr("Sentinel-2, {level} reflectance", level=level),
         bands=tuple(bands),
         metadata=(metadata,),
     )
@@ -126,7 +127,7 @@ def _read_loose_files(path: str) -> Product:
     files = _finest_files([each.join(name) for each in folders for name in each.names], _scene(path))
     files = {code: files[code] for code in SENTINEL_2.names if code in files}
     declared = {code: describe(file).bands[0] for code, file in files.items()}
-    offset, reason = 0, "as the files declare"
+    offset, reason = 0, tr("as the files declare")
     if any(band.scale == 1 for band in declared.values()):
         offset, reason = _offset_without_metadata(path, files)
     bands = []
@@ -135,7 +136,7 @@ def _read_loose_files(path: str) -> Product:
         bands.append(ProductBand(SENTINEL_2.names[code], files[code], gain=gain, offset=bias))
     return Product(
         name=_scene(path).rstrip("_") or posixpath.basename(folder.path),
-        summary=f"Sentinel-2, reflectance. Its MTD file is missing, so the offset is {reason}",
+        summary=tr("Sentinel-2, reflectance. Its MTD file is missing, so the offset is {reason}", reason=reason),
         bands=tuple(bands),
     )
 
@@ -145,10 +146,10 @@ def _offset_without_metadata(path: str, files: dict[str, str]) -> tuple[int, str
     darkest = min(dark_level(files[code]) for code in {"B2", "B4", "B8", "B12"} & files.keys() or files)
     lowest, highest = _DARKEST_WITH_OFFSET
     if darkest < lowest:
-        return 0, "judged from the darkest pixels"
+        return 0, tr("judged from the darkest pixels")
     if baseline := re.search(r"_N(\d{4})_R\d{3}_", path):
-        return _OFFSET if int(baseline[1]) >= _FIRST_BASELINE_WITH_OFFSET else 0, "that of the processing baseline"
+        return _OFFSET if int(baseline[1]) >= _FIRST_BASELINE_WITH_OFFSET else 0, tr("that of the processing baseline")
     match = _BAND_FILE.fullmatch(posixpath.basename(path))
     if match and (match["day"] or "") >= _FIRST_DAY_WITH_OFFSET:
-        return _OFFSET, "that of the scene's date"
-    return _OFFSET if darkest <= highest else 0, "judged from the darkest pixels"
+        return _OFFSET, tr("that of the scene's date")
+    return _OFFSET if darkest <= highest else 0, tr("judged from the darkest pixels")

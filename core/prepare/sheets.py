@@ -21,6 +21,7 @@ from ..labels.classmap import LOWEST_CLASS, MAX_CODES, ClassMap, Code, as_code, 
 from ..labels.codes import as_codes, find_code_field
 from ..labels.matching import Codes, as_given
 from ..labels.regions import REGION_FIELD, Regions
+from ..language import tr
 from ..legend import Legend, complete
 from ..progress import SILENT, Progress
 from ..rasters.archives import files_within, is_archive
@@ -80,7 +81,9 @@ def open_sheets(path: Path) -> list[Features | Raster]:
     holds_files = (path.is_dir() and path.suffix.lower() != ".gdb") or is_archive(str(path))
     names = files_within(path, _SHEET_SUFFIXES) if holds_files else [str(path)]
     if not names:
-        raise LandsightError(f"{path} holds no shapefile or GeoTIFF. Give the sheets as EGIS delivers them.")
+        raise LandsightError(
+            tr("{path} holds no shapefile or GeoTIFF. Give the sheets as EGIS delivers them.", path=path)
+        )
     sheets: list[Features | Raster] = []
     for name in names:
         sheets += [describe(name)] if name.lower().endswith((".tif", ".tiff")) else polygon_layers(name)
@@ -103,7 +106,7 @@ class SheetMerger:
     ) -> None:
         filled = [layer for layer in map(_as_features, layers) if _has_features(layer)]
         if not filled:
-            raise LandsightError("The sheets hold no polygons. Check LAYERS, and any filter on them.")
+            raise LandsightError(tr("The sheets hold no polygons. Check LAYERS, and any filter on them."))
         self.crs = _output_crs(filled[0])
         sheets = [self._inspect(layer, field, first=filled[0]) for layer in filled]
         self._sheets = sorted(sheets, key=lambda sheet: sheet.level, reverse=True)
@@ -141,7 +144,9 @@ class SheetMerger:
                 progress.report((number + share_read) / len(self._sheets))
         if not self._classes:
             codes = listed(code for code in self._dropped_by_code if code)
-            raise LandsightError(f"No polygon got a class. The sheets' codes are {codes}; check CLASS_MAP.")
+            raise LandsightError(
+                tr("No polygon got a class. The sheets' codes are {codes}; check CLASS_MAP.", codes=codes)
+            )
 
     def legend(self) -> Legend:
         """The names and colours of the classes that were written."""
@@ -150,30 +155,46 @@ class SheetMerger:
     def notes(self) -> list[str]:
         """Sentences for the log about what was dropped, cut or repaired."""
         counts = {
-            "Duplicate polygons dropped": self._repeats.with_same_code,
-            "Polygons given again with another code, where the first was kept": self._repeats.with_other_code,
-            "Polygons cut or dropped where sheets overlap": self._cut_count,
-            "Polygons without a code, left out": self._dropped_by_code[None],
+            tr("Duplicate polygons dropped"): self._repeats.with_same_code,
+            tr("Polygons given again with another code, where the first was kept"): self._repeats.with_other_code,
+            tr("Polygons cut or dropped where sheets overlap"): self._cut_count,
+            tr("Polygons without a code, left out"): self._dropped_by_code[None],
         }
         notes = [f"{text}: {count}." for text, count in counts.items() if count]
         notes += self._repairs.notes()
         dropped_codes = [code for code in self._dropped_by_code if code is not None]
         if dropped_codes:
-            notes.append(f"Left out, as they have no class or are no EGIS codes: {listed(dropped_codes)}.")
+            notes.append(
+                tr(
+                    "Left out, as they have no class or are no EGIS codes: {dropped_codes}.",
+                    dropped_codes=listed(dropped_codes),
+                )
+            )
         return notes
 
     def _inspect(self, layer: Features, field: str, first: Features) -> _Sheet:
         """Checks that a layer is an EGIS sheet that can be merged with the first, and finds its level and place."""
         require_comparable(layer.crs, layer.name, first.crs, first.name)
         if layer.kind != "polygon":
-            raise LandsightError(f"{layer.name} holds {layer.kind} features, but EGIS sheets are polygons.")
+            raise LandsightError(
+                tr(
+                    "{layer} holds {kind} features, but EGIS sheets are polygons.",
+                    layer=layer.name,
+                    kind=tr(layer.kind),
+                )
+            )
         field = _code_field(layer, field)
         codes = _sample_of_codes(layer, field)
         level = egis.level_of_all(codes)
         if level is None:
             raise LandsightError(
-                f"{layer.name} does not look like an EGIS sheet: its '{field}' holds {listed(codes)}, not codes such "
-                "as 310 or 311. Set FIELD to the field with the codes."
+                tr(
+                    "{layer} does not look like an EGIS sheet: its '{field}' holds {codes}, not codes such as 310 or "
+                    "311. Set FIELD to the field with the codes.",
+                    layer=layer.name,
+                    field=field,
+                    codes=listed(codes),
+                )
             )
         own_bounds = _bounds(layer)
         bounds = transform_bounds(own_bounds, layer.crs, self.crs) or own_bounds
@@ -261,10 +282,16 @@ def _sample_of_codes(layer: Features, field: str) -> set[Code]:
 def _output_level(wanted: int | None, coarsest: _Sheet) -> int:
     """The level to merge at, which cannot be finer than the coarsest sheet."""
     if wanted and wanted > coarsest.level:
-        into_what = " into forest types or any others" if coarsest.level == 1 else ""
+        into_what = tr(" into forest types or any others") if coarsest.level == 1 else ""
         raise LandsightError(
-            f"LEVEL is {wanted}, but {coarsest.features.name} is a level-{coarsest.level} sheet, whose classes "
-            f"cannot be split{into_what}. Use LEVEL={coarsest.level}, or finer sheets."
+            tr(
+                "LEVEL is {wanted}, but {features} is a level-{level} sheet, whose classes cannot be "
+                "split{into_what}. Use LEVEL={level}, or finer sheets.",
+                wanted=wanted,
+                features=coarsest.features.name,
+                level=coarsest.level,
+                into_what=into_what,
+            )
         )
     return wanted or coarsest.level
 
@@ -279,7 +306,7 @@ def _output_crs(first: Features) -> str:
 
 def _bounds(layer: Features) -> Bounds:
     if layer.bounds is None:
-        raise LandsightError(f"{layer.name} holds no polygons. Leave it out of LAYERS.")
+        raise LandsightError(tr("{layer} holds no polygons. Leave it out of LAYERS.", layer=layer.name))
     return layer.bounds
 
 

@@ -13,6 +13,7 @@ from ..errors import LandsightError
 from ..geo.grid import Grid
 from ..geo.ground import pixel_size
 from ..input_files import on_disk
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..rasters import sensors
 from ..rasters.raster import Raster, describe
@@ -54,8 +55,15 @@ class Stack:
         output.write_text(self.xml(), encoding="utf-8")
         for number, band in enumerate(self.bands, 1):
             progress.info(
-                f"Band {number} is {band.name}: band {band.number} of {band.raster.name}, "
-                f"scale {band.scale:g}, offset {band.offset:g}."
+                tr(
+                    "Band {number} is {name}: band {source_band} of {raster}, scale {scale:g}, offset {offset:g}.",
+                    number=number,
+                    name=band.name,
+                    source_band=band.number,
+                    raster=band.raster.name,
+                    scale=band.scale,
+                    offset=band.offset,
+                )
             )
 
 
@@ -157,8 +165,11 @@ def _open_plain(given: Path | Raster) -> Raster:
     except LandsightError:
         if os.path.isdir(given) or given.suffix.lower() in (".zip", ".tar", ".gz", ".tgz"):
             raise LandsightError(
-                f"{given.name} holds no Sentinel-2, Landsat, PlanetScope or KOMPSAT product. If its download was "
-                "cut short, get it again. Otherwise give the raster files in it."
+                tr(
+                    "{given} holds no Sentinel-2, Landsat, PlanetScope or KOMPSAT product. If its download was cut "
+                    "short, get it again. Otherwise give the raster files in it.",
+                    given=given.name,
+                )
             ) from None
         raise
 
@@ -200,13 +211,20 @@ def _renamed(bands: list[StackBand], names: Sequence[str]) -> list[StackBand]:
         return bands
     if len(names) != len(bands):
         raise LandsightError(
-            f"NAMES lists {len(names)} names, but the stack has {len(bands)} bands "
-            f"({', '.join(band.name for band in bands)}). Give one name for each, separated by commas."
+            tr(
+                "NAMES lists {names} names, but the stack has {count} bands ({bands}). Give one name for each, "
+                "separated by commas.",
+                names=len(names),
+                count=len(bands),
+                bands=", ".join(band.name for band in bands),
+            )
         )
     bands = [replace(band, name=name or band.name) for band, name in zip(bands, names, strict=True)]
     lowered = [band.name.lower() for band in bands]
     if repeated := [name for name in lowered if lowered.count(name) > 1]:
-        raise LandsightError(f"NAMES gives two bands the name {repeated[0]}. Call the later one {repeated[0]}_2.")
+        raise LandsightError(
+            tr("NAMES gives two bands the name {repeated}. Call the later one {repeated}_2.", repeated=repeated[0])
+        )
     return bands
 
 
@@ -218,10 +236,16 @@ def _with_pixels_of(grid: Grid, metres: float) -> Grid:
     """A grid from the same corner that covers the same ground with pixels of this size."""
     size = pixel_size(grid)
     if size is None:
-        raise LandsightError("The first input has no CRS, so PIXEL_SIZE has no meaning. Leave it empty.")
+        raise LandsightError(tr("The first input has no CRS, so PIXEL_SIZE has no meaning. Leave it empty."))
     down, across = metres / size[0], metres / size[1]
     if metres <= 0 or max(grid.height / down, grid.width / across) > _LONGEST_SIDE:
-        raise LandsightError(f"A PIXEL_SIZE of {metres:g} m is too small. The first input's is {size[1]:.3g} m.")
+        raise LandsightError(
+            tr(
+                "A PIXEL_SIZE of {metres:g} m is too small. The first input's is {size:.3g} m.",
+                metres=metres,
+                size=size[1],
+            )
+        )
     x0, a, b, y0, c, d = grid.transform
     return Grid(
         height=max(math.ceil(grid.height / down - _ROUNDING), 1),

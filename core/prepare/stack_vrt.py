@@ -18,6 +18,7 @@ from ..errors import LandsightError
 from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size, require_comparable, same_crs, transform_bounds
 from ..geo.session import gdal_errors, open_raster
+from ..language import tr
 from ..rasters.raster import ABOUT_PREFIX, Band, Raster, gdal_type
 
 _INTERPRETATION = {"blue": "Blue", "green": "Green", "red": "Red"}
@@ -126,13 +127,21 @@ def _require_overlap(raster: Raster, grid: Grid, first: Raster) -> None:
     require_comparable(raster.grid.crs, raster.name, grid.crs, first.name)
     if not grid.crs and raster.grid != first.grid:
         raise LandsightError(
-            f"{raster.name} and {first.name} have no CRS, and are not on one grid. Georeference them first."
+            tr(
+                "{raster} and {first} have no CRS, and are not on one grid. Georeference them first.",
+                raster=raster.name,
+                first=first.name,
+            )
         )
     bounds = transform_bounds(grid.bounds(), grid.crs, raster.grid.crs)
     if bounds is None or raster.grid.covering(bounds) is None:
         raise LandsightError(
-            f"{raster.name} does not overlap {first.name}. A stack joins bands of one place: check their CRS. "
-            "To join neighbouring sheets, use 'Build virtual raster'."
+            tr(
+                "{raster} does not overlap {first}. A stack joins bands of one place: check their CRS. To join "
+                "neighbouring sheets, use 'Build virtual raster'.",
+                raster=raster.name,
+                first=first.name,
+            )
         )
 
 
@@ -177,9 +186,12 @@ def _warped_xml(band: StackBand, grid: Grid, nodata: float | None, with_mask: bo
     _, across, row_skew, _, column_skew, down = grid.transform
     if row_skew or column_skew or across < 0 or down > 0:
         raise LandsightError(
-            f"{band.raster.name} cannot be resampled to the first input's grid, which is not north-up. "
-            "Put another input first, or warp that one with 'Warp (reproject)'."
+            tr(
+                "{raster} cannot be resampled to the first input's grid, which is not north-up. Put another input "
+                "first, or warp that one with 'Warp (reproject)'.",
+                raster=band.raster.name,
+            )
         )
-    with gdal_errors(f"resample {band.raster.name}"):
+    with gdal_errors(tr("resample {raster}", raster=band.raster.name)):
         source = open_raster(band.raster.path)
         return str(gdal.Warp("", source, options=options).GetMetadata("xml:VRT")[0])

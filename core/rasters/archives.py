@@ -10,6 +10,7 @@ from osgeo import gdal
 
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, is_raster_file
+from ..language import tr
 
 _READERS = {".zip": "/vsizip/", ".tar": "/vsitar/", ".tgz": "/vsitar/", ".tar.gz": "/vsitar/"}
 # An archive's raster is sought among each of these in turn: a mosaic stands for its sheets, and a picture beside
@@ -35,7 +36,10 @@ def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
         names = gdal.ReadDirRecursive(root)
         if not names and root.startswith("/vsi"):
             raise LandsightError(
-                f"{root.partition('{')[2].removesuffix('}')} is empty, incomplete or damaged. Download it again."
+                tr(
+                    "{archive} is empty, incomplete or damaged. Download it again.",
+                    archive=root.partition("{")[2].removesuffix("}"),
+                )
             )
         for name in sorted(names or ()):
             if Path(name).name.startswith("._"):  # macOS's shadow files
@@ -46,7 +50,7 @@ def files_within(path: Path, suffixes: tuple[str, ...]) -> list[str]:
                 yield f"{root}/{name}"
 
     reader = next((reader for end, reader in _READERS.items() if path.name.lower().endswith(end)), "/vsizip/")
-    with gdal_errors(f"list {path}"):
+    with gdal_errors(tr("list {path}", path=path)):
         return list(walk(str(path) if path.is_dir() else f"{reader}{{{path}}}"))
 
 
@@ -72,12 +76,19 @@ def raster_within(path: str) -> str:
         return path
     rasters = _rasters_within(path)
     if not rasters:
-        raise LandsightError(f"{path} holds no raster, such as a GeoTIFF. Unpack it, and give the raster itself.")
+        raise LandsightError(
+            tr("{path} holds no raster, such as a GeoTIFF. Unpack it, and give the raster itself.", path=path)
+        )
     if len(rasters) > 1:
         names = ", ".join(Path(raster).name for raster in rasters[:_NAMES_SHOWN])
         raise LandsightError(
-            f"{path} holds {len(rasters)} rasters, such as {names}. Add the one that you want to the project, or "
-            "unpack them and join them with Raster > Miscellaneous > Build Virtual Raster."
+            tr(
+                "{path} holds {count} rasters, such as {names}. Add the one that you want to the project, or unpack "
+                "them and join them with Raster > Miscellaneous > Build Virtual Raster.",
+                path=path,
+                count=len(rasters),
+                names=names,
+            )
         )
     return rasters[0]
 

@@ -13,6 +13,7 @@ from osgeo import gdal
 
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, open_raster
+from ..language import tr
 from .raster import Raster
 from .sensors import Sensor, band_code, sensor_named_in, sensor_of_codes
 
@@ -159,7 +160,7 @@ def band_metadata(raster: Raster) -> list[dict[str, str]]:
 def _metadata(path: str, token: str) -> tuple[str, list[dict[str, str]]]:
     """A file's name and own metadata as one text, and the items of each band. `token` tells its openings apart."""
     dataset = open_raster(path)
-    with gdal_errors("read the metadata of the bands"):
+    with gdal_errors(tr("read the metadata of the bands")):
         is_inline_vrt = path.startswith("<")
         about = ["" if is_inline_vrt else PurePath(path).name, *_items(dataset).values()]
         return " ".join(about), [_items(dataset.GetRasterBand(number + 1)) for number in range(dataset.RasterCount)]
@@ -198,5 +199,10 @@ def require_bands(raster: Raster, bands: Sequence[int]) -> None:
     for band in bands:
         if not 1 <= band <= len(raster.bands):
             raise LandsightError(
-                f"Band {band} was asked for, but {raster.name} has {len(raster.bands)}. Bands count from 1."
+                tr(
+                    "Band {band} was asked for, but {raster} has {count}. Bands count from 1.",
+                    band=band,
+                    raster=raster.name,
+                    count=len(raster.bands),
+                )
             )

@@ -18,13 +18,20 @@ from ..arithmetic import divide_up
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, open_raster
 from ..input_files import RAW_SUFFIXES
+from ..language import tr
 
 _PNG_TAIL = 4096  # bytes in which the closing chunk is sought, as some programs append a little after it
 
 
 def damaged(path: str, sign: str) -> LandsightError:
     """The error for a file that cannot be read in full. `sign` says how that shows."""
-    return LandsightError(f"{path} is incomplete or damaged: {sign}. Copy or download it again, with all its files.")
+    return LandsightError(
+        tr(
+            "{path} is incomplete or damaged: {sign}. Copy or download it again, with all its files.",
+            path=path,
+            sign=sign,
+        )
+    )
 
 
 def require_whole(paths: Iterable[str]) -> None:
@@ -41,7 +48,7 @@ def require_whole(paths: Iterable[str]) -> None:
         elif suffix == ".fgb":
             _require_last_feature(path)
         elif suffix in RAW_SUFFIXES and _has_header_file(path):
-            with gdal_errors(f"read {path}"):
+            with gdal_errors(tr("read {path}", path=path)):
                 require_whole_raster(open_raster(path), path)
 
 
@@ -70,7 +77,10 @@ def _has_header_file(path: str) -> bool:
 def _require_size(path: str, promised: int) -> None:
     status = gdal.VSIStatL(path)
     if status is not None and status.size < promised:
-        raise damaged(path, f"it has {status.size:,} bytes, and should have at least {promised:,}")
+        raise damaged(
+            path,
+            tr("it has {size:,} bytes, and should have at least {promised:,}", size=status.size, promised=promised),
+        )
 
 
 def _header(file: BinaryIO, layout: str) -> tuple[int, ...]:
@@ -112,14 +122,14 @@ def _require_png_end(path: str) -> None:
         is_png = file.read(4) == b"\x89PNG"
         file.seek(max(os.path.getsize(path) - _PNG_TAIL, 0))
         if is_png and b"IEND" not in file.read():
-            raise damaged(path, "the end of the picture is missing")
+            raise damaged(path, tr("the end of the picture is missing"))
 
 
 def _require_last_feature(path: str) -> None:
     """A FlatGeobuf file that ends between two features reads without an error."""
-    with gdal_errors(f"read {path}, which is incomplete or damaged"):
+    with gdal_errors(tr("read {path}, which is incomplete or damaged", path=path)):
         dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
         layer = dataset.GetLayer(0)
         count = layer.GetFeatureCount()
         if count > 0 and layer.GetFeature(count - 1) is None:
-            raise damaged(path, f"it has fewer than its {count:,} features")
+            raise damaged(path, tr("it has fewer than its {count:,} features", count=count))

@@ -14,6 +14,7 @@ from ..errors import LandsightError
 from ..geo.grid import Bounds, Grid, split
 from ..geo.ground import pixel_size
 from ..geo.session import gdal_errors
+from ..language import tr
 from ..progress import Progress
 from .extent import Extent
 
@@ -36,7 +37,9 @@ def download_grid(
     probe = probe.cut(extent.window_in(probe, name))
     size = pixel_size(probe)
     if size is None:
-        raise LandsightError(f"{name} has no CRS. Add the layer again, and choose one that the service offers.")
+        raise LandsightError(
+            tr("{name} has no CRS. Add the layer again, and choose one that the service offers.", name=name)
+        )
     wanted = probe.transform[1] * metres / max(size)
     fine_enough = [resolution for resolution in resolutions if resolution <= wanted * _NEARLY_AS_FINE]
     # Rounded, so that nearby extents of an untiled service share their pixels.
@@ -45,8 +48,14 @@ def download_grid(
     grid = whole.cut(extent.window_in(whole, name))
     if grid.height * grid.width > MAX_PIXELS:
         raise LandsightError(
-            f"EXTENT takes {grid.width:,} by {grid.height:,} pixels of {name}, and at most {MAX_PIXELS:,} are "
-            "downloaded. Draw a smaller extent, or set a larger WEB_PIXEL_SIZE."
+            tr(
+                "EXTENT takes {width:,} by {height:,} pixels of {name}, and at most {max_pixels:,} are downloaded. "
+                "Draw a smaller extent, or set a larger WEB_PIXEL_SIZE.",
+                width=grid.width,
+                height=grid.height,
+                name=name,
+                max_pixels=MAX_PIXELS,
+            )
         )
     return grid
 
@@ -66,14 +75,23 @@ def download(fetch: Callable[[Grid], np.ndarray], grid: Grid, path: Path, name: 
         share_filled = _write(fetch, grid, draft, progress) / (grid.height * grid.width)
         if not share_filled:
             raise LandsightError(
-                f"{name} shows nothing in EXTENT at this pixel size. Check that QGIS draws it there. If it is drawn "
-                "only when zoomed out, set a larger WEB_PIXEL_SIZE."
+                tr(
+                    "{name} shows nothing in EXTENT at this pixel size. Check that QGIS draws it there. If it is "
+                    "drawn only when zoomed out, set a larger WEB_PIXEL_SIZE.",
+                    name=name,
+                )
             )
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
     if share_filled < 1:
-        progress.warn(f"{name} has no picture for {100 * (1 - share_filled):.2g} % of EXTENT, which becomes nodata.")
+        progress.warn(
+            tr(
+                "{name} has no picture for {percent:.2g} % of EXTENT, which becomes nodata.",
+                name=name,
+                percent=100 * (1 - share_filled),
+            )
+        )
 
 
 def _write(fetch: Callable[[Grid], np.ndarray], grid: Grid, path: Path, progress: Progress) -> int:
@@ -82,7 +100,7 @@ def _write(fetch: Callable[[Grid], np.ndarray], grid: Grid, path: Path, progress
     filled = 0
     driver = gdal.GetDriverByName("GTiff")
     with (
-        gdal_errors(f"store the download in {path.parent}"),
+        gdal_errors(tr("store the download in {folder}", folder=path.parent)),
         driver.Create(str(path), grid.width, grid.height, 4, options=_OPTIONS) as dataset,
     ):
         dataset.SetGeoTransform(grid.transform)

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.grid import Bounds, Grid, Window, extent_text
 from ..geo.ground import transform_bounds
+from ..language import tr
 from .raster import Raster
 
 # In pixels. An edge that was typed or transformed onto a pixel's border must not bring in the next row.
@@ -36,8 +37,13 @@ class Extent:
         window = _window_round(bounds, grid) if bounds else None
         if window is None:
             raise LandsightError(
-                f"EXTENT ({extent_text(self.bounds)}) lies outside {name} ({extent_text(outline or grid.bounds())}). "
-                "Draw it on the image, or give its CRS after the numbers, as in '127.1,127.2,37.4,37.5 [EPSG:4326]'."
+                tr(
+                    "EXTENT ({extent}) lies outside {name} ({image_extent}). Draw it on the image, or give its CRS "
+                    "after the numbers, as in '127.1,127.2,37.4,37.5 [EPSG:4326]'.",
+                    extent=extent_text(self.bounds),
+                    name=name,
+                    image_extent=extent_text(outline or grid.bounds()),
+                )
             )
         return window
 

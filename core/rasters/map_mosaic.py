@@ -8,6 +8,7 @@ import re
 
 from ..errors import LandsightError
 from ..geo.session import open_raster
+from ..language import tr
 from ..legend import Legend, from_records
 from .mosaic import is_vrt_name, source_paths
 
@@ -45,8 +46,14 @@ def joined_legend(texts: list[str], mosaic_name: str) -> Legend:
     for entry in differing:
         if any(other.name == entry.name and other.value != entry.value for other in entries):
             raise LandsightError(
-                f"The maps in {mosaic_name} number their classes differently: {entry.value} is {entry.name} in one, "
-                f"and {legend[entry.value].name} in another. Use them one by one, or make them with one class map."
+                tr(
+                    "The maps in {mosaic} number their classes differently: {value} is {name} in one, and "
+                    "{other_name} in another. Use them one by one, or make them with one class map.",
+                    mosaic=mosaic_name,
+                    value=entry.value,
+                    name=entry.name,
+                    other_name=legend[entry.value].name,
+                )
             )
     return {} if differing else legend
 

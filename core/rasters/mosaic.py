@@ -18,6 +18,7 @@ from osgeo import gdal
 from ..errors import LandsightError
 from ..geo.grid import Window
 from ..geo.session import gdal_errors, open_raster, short_name
+from ..language import tr
 
 _SLOT = "LandsightSources"  # an element that marks where a band's sources were
 _MARGIN = 2  # pixels, for sheets that are off the mosaic's grid
@@ -120,7 +121,7 @@ def is_vrt_name(path: str) -> bool:
 
 
 def _vrt_xml(path: str) -> ElementTree.Element:
-    with gdal_errors(f"read {short_name(path)}"):
+    with gdal_errors(tr("read {path}", path=short_name(path))):
         xml = open_raster(path).GetMetadata("xml:VRT")
     return ElementTree.fromstring(xml[0] if xml else "<VRTDataset/>")
 
@@ -141,7 +142,9 @@ def _source_path(name: ElementTree.Element, folder: str) -> str:
 def _take_apart(path: str, inner: dict[str, Mosaic | None], depth: int) -> Mosaic | None:
     """As `load_mosaic`. `inner` collects the VRTs that are sources, so that each is read once."""
     if depth > _DEEPEST_NESTING:
-        raise LandsightError(f"{short_name(path)} is a source of itself. Build the VRT again, from the sheets alone.")
+        raise LandsightError(
+            tr("{name} is a source of itself. Build the VRT again, from the sheets alone.", name=short_name(path))
+        )
     root, folder = _vrt_xml(path), _folder_of(path)
     # Only the pixels are wanted, and a CRS is slow to parse.
     root[:] = [element for element in root if element.tag != "SRS"]

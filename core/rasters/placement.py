@@ -6,9 +6,10 @@ from osgeo import gdal
 
 from ..errors import LandsightError
 from ..geo.grid import Grid
+from ..language import tr, translatable
 
 _NOT_GEOREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)  # the transform that GDAL reports for a file without one
-WARP_REMEDY = "Put it on a map grid first, with Raster > Projections > Warp (gdal:warpreproject)"
+WARP_REMEDY = translatable("Put it on a map grid first, with Raster > Projections > Warp (gdal:warpreproject)")
 
 
 def grid_of(dataset: gdal.Dataset, name: str) -> Grid:
@@ -25,15 +26,23 @@ def grid_of(dataset: gdal.Dataset, name: str) -> Grid:
         with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
             fitted = gdal.GCPsToGeoTransform(dataset.GetGCPs(), 0)
         if fitted is None:
-            raise LandsightError(f"{name} is placed by control points that bend it. {WARP_REMEDY}.")
+            raise LandsightError(
+                tr("{name} is placed by control points that bend it. {remedy}.", name=name, remedy=tr(WARP_REMEDY))
+            )
         return Grid(height, width, tuple(fitted), dataset.GetGCPProjection())
     if dataset.GetMetadata("RPC"):
         raise LandsightError(
-            f"{name} is placed only by its sensor model (RPC), and is not orthorectified. {WARP_REMEDY}, with "
-            "'-rpc -to RPC_DEM=heights.tif' as extra parameters."
+            tr(
+                "{name} is placed only by its sensor model (RPC), and is not orthorectified. {remedy}, with '-rpc -to "
+                "RPC_DEM=heights.tif' as extra parameters.",
+                name=name,
+                remedy=tr(WARP_REMEDY),
+            )
         )
     if dataset.GetMetadata("GEOLOCATION"):
-        raise LandsightError(f"{name} is placed by arrays of longitudes and latitudes. {WARP_REMEDY}.")
+        raise LandsightError(
+            tr("{name} is placed by arrays of longitudes and latitudes. {remedy}.", name=name, remedy=tr(WARP_REMEDY))
+        )
     return Grid(height, width, transform, dataset.GetProjection())
 
 

@@ -12,6 +12,7 @@ from osgeo import gdal
 from ..geo.grid import Grid, Window
 from ..geo.ground import transform_bounds
 from ..geo.session import gdal_errors, open_raster
+from ..language import tr
 from .bands import band_roles
 from .lookup import at_every_pixel, lattice_of
 from .raster import Raster, gdal_type, value_masks
@@ -49,7 +50,7 @@ def preview(image: Raster, grid: Grid) -> np.ndarray | None:
     """
     image = image.uncut()
     numbers = _shown_bands(image)
-    with gdal_errors(f"read {image.label}, which may be incomplete or damaged"):
+    with gdal_errors(tr("read {label}, which may be incomplete or damaged", label=image.label)):
         dataset = open_raster(image.path)
         level = _coarsest_level([dataset.GetRasterBand(number) for number in numbers], image.grid, grid)
         if level is None:
@@ -137,7 +138,7 @@ def as_jpeg(colours: np.ndarray) -> bytes:
     """Packs (rows, columns, 3) bytes as a JPEG file."""
     height, width, _ = colours.shape
     path = f"/vsimem/{uuid.uuid4().hex}.jpg"
-    with gdal_errors("make a picture for the report"):
+    with gdal_errors(tr("make a picture for the report")):
         memory = gdal.GetDriverByName("MEM").Create("", width, height, 3)
         memory.WriteRaster(0, 0, width, height, np.moveaxis(colours, -1, 0).tobytes())
         gdal.GetDriverByName("JPEG").CreateCopy(path, memory, options=[f"QUALITY={_JPEG_QUALITY}"]).Close()

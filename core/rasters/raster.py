@@ -174,7 +174,7 @@ class Raster:
         mosaic = self._mosaic()
         window = self.in_file(window)
         box = window.left, window.top, window.width, window.height
-        with gdal_errors(f"read {self.label}, which may be incomplete or damaged"):
+        with gdal_errors(tr("read {label}, which may be incomplete or damaged", label=self.label)):
             dataset = mosaic.open_near(window) if mosaic and not mosaic.is_nested else self.dataset()
             dataset.ReadRaster(*box, buf_type=gdal_type(values.dtype), band_list=list(bands), buf_obj=values)
             masks = [
@@ -204,7 +204,7 @@ class Raster:
         found: list[str] = json.loads(self.about.get("files", "[]"))  # A stack of bands names its product's files.
         waiting = [self.path]
         for path in waiting:
-            with gdal_errors(f"list the files of {short_name(path)}"):
+            with gdal_errors(tr("list the files of {path}", path=short_name(path))):
                 dataset = open_raster(path)
                 found += [name for name in dataset.GetFileList() or () if not name.startswith("<")]
             for source in source_paths(path) if dataset.GetDriver().ShortName == "VRT" else ():
@@ -261,8 +261,14 @@ def describe(path: str | Path, name: str = "") -> Raster:
     dataset = open_raster(path)
     if not dataset.RasterCount:
         parts = ", ".join(part for part, _ in dataset.GetSubDatasets()[:_SUBDATASETS_SHOWN])
-        raise LandsightError(f"{label} has no bands of its own. Add one of its subdatasets to the project: {parts}.")
-    with gdal_errors(f"read {label}"):
+        raise LandsightError(
+            tr(
+                "{label} has no bands of its own. Add one of its subdatasets to the project: {parts}.",
+                label=label,
+                parts=parts,
+            )
+        )
+    with gdal_errors(tr("read {path}", path=label)):
         require_whole_raster(dataset, path)
         grid = grid_of(dataset, label)
         bands = tuple(_band(dataset.GetRasterBand(number + 1), label) for number in range(dataset.RasterCount))
@@ -316,21 +322,27 @@ def require_readable(rasters: Sequence[Raster]) -> None:
     """Checks, on a cluster's worker, that it finds the same rasters at the same paths."""
     for raster in rasters:
         if replace(describe(raster.path).grid, crs="") != replace(raster.uncut().grid, crs=""):
-            raise LandsightError(f"Its {raster.label} is another raster.")
+            raise LandsightError(tr("Its {label} is another raster.", label=raster.label))
 
 
 def _require_source(source: str, mosaic_name: str) -> None:
     """Refuses a mosaic whose sheet is gone. Sources on servers and inside other files are left to GDAL."""
     is_plain_path = not source.startswith(("<", "/vsi")) and ":" not in os.path.splitdrive(source)[1]
     if is_plain_path and not os.path.exists(source):
-        raise LandsightError(f"{mosaic_name} is made from {source}, which is missing. Put it back, or rebuild the VRT.")
+        raise LandsightError(
+            tr(
+                "{mosaic} is made from {source}, which is missing. Put it back, or rebuild the VRT.",
+                mosaic=mosaic_name,
+                source=source,
+            )
+        )
 
 
 def _band(band: gdal.Band, path: str) -> Band:
     """Describes one band. `path` is for the message if its type cannot be read."""
     dtype = _DTYPES.get(gdal.GetDataTypeName(band.DataType))
     if dtype is None:
-        raise LandsightError(f"{path} holds complex numbers. Convert it to amplitudes first.")
+        raise LandsightError(tr("{path} holds complex numbers. Convert it to amplitudes first.", path=path))
     nodata = band.GetNoDataValue()
     # EGIS sheets declare 256 on a Byte band, which must not wrap round to 0.
     if nodata is not None and not _can_hold(dtype, nodata):

@@ -7,6 +7,7 @@ from osgeo import gdal
 
 from ..geo.grid import Grid, Window
 from ..geo.session import gdal_errors
+from ..language import tr
 from .raster import gdal_type
 
 
@@ -43,7 +44,7 @@ def resample(values: np.ndarray, held: Window, source: Grid, window: Window, gri
     result = np.empty((len(values), *window.shape), values.dtype)
     method = gdal.GRIORA_Average if down * across > 1 else gdal.GRIORA_Bilinear
     # In memory rather than from the file, whose overviews and alpha band GDAL would bring in.
-    with gdal_errors("resample the image"):
+    with gdal_errors(tr("resample the image")):
         memory = gdal.GetDriverByName("MEM").Create("", held.width, held.height, len(values), gdal_type(values.dtype))
         memory.WriteRaster(0, 0, held.width, held.height, np.ascontiguousarray(values).data)
         memory.ReadRaster(left, top, width, height, window.width, window.height, resample_alg=method, buf_obj=result)

@@ -10,6 +10,7 @@ from typing import Any
 from osgeo import gdal, ogr
 
 from ..geo.session import gdal_errors
+from ..language import tr
 from ..legend import Entry, Legend, hex_colour
 from ..qml import class_name
 
@@ -77,7 +78,7 @@ def _table_beside(path: str) -> list[_Column]:
     table_path = f"{path}.vat.dbf"
     if path.startswith("<") or gdal.VSIStatL(table_path) is None:
         return []
-    with gdal_errors(f"read the attribute table {table_path}"):
+    with gdal_errors(tr("read the attribute table {path}", path=table_path)):
         # This encoding has a character for every byte, so the stored bytes can be had back.
         dataset = gdal.OpenEx(table_path, gdal.OF_VECTOR, open_options=["ENCODING=ISO-8859-1"])
         layer = dataset.GetLayer(0)

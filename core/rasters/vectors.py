@@ -16,12 +16,13 @@ from ..geo.grid import Bounds
 from ..geo.ground import same_crs, transform_bounds, transform_points
 from ..geo.session import gdal_errors
 from ..input_files import Watch, with_companions
+from ..language import tr, translatable
 from ..progress import SILENT, Progress
 from ..qml import qml_beside
 from .damage import require_whole
 
 # Words in OGR's names of geometry types, and the kind of layer that each means.
-_KINDS = {"Polygon": "polygon", "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
+_KINDS = {"Polygon": translatable("polygon"), "Surface": "polygon", "Point": "point", "Line": "line", "Curve": "line"}
 # QGIS's table of styles, and its fields.
 _STYLE_TABLE = "layer_styles"
 _STYLE_FIELDS = {
@@ -52,7 +53,7 @@ def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress, ge
 
     It reads Arrow arrays, which is ten times as fast as reading feature by feature.
     """
-    doing = f"read {layer.GetName()}"
+    doing = tr("read {path}", path=layer.GetName())
     geometry_column = layer.GetGeometryColumn() or "wkb_geometry"
     maybe_curved = ogr.GT_IsNonLinear(layer.GetGeomType()) or layer.GetGeomType() == ogr.wkbUnknown
     with gdal_errors(doing):
@@ -99,13 +100,13 @@ class VectorFile(Features):
     def __init__(self, path: str | Path, index: int = 0) -> None:
         self.path = str(path)
         self._index = index
-        with gdal_errors(f"open {path} as a vector layer"):
+        with gdal_errors(tr("open {path} as a vector layer", path=path)):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
             self.files = with_companions([self.path, *(dataset.GetFileList() or ())])
             require_whole(self.files)
             self.layer_count = dataset.GetLayerCount()
             if not self.layer_count:
-                raise LandsightError(f"{path} holds no vector layer. Give a file with polygons.")
+                raise LandsightError(tr("{path} holds no vector layer. Give a file with polygons.", path=path))
             layer = dataset.GetLayer(index)
             has_others = self.layer_count - (dataset.GetLayerByName(_STYLE_TABLE) is not None) > 1
             self.name = layer.GetName() if has_others else Path(path).stem
@@ -128,7 +129,7 @@ class VectorFile(Features):
         geometry: bool = True,
     ) -> Iterator[Batch]:
         """Yields the features as `Features.batches` describes."""
-        with gdal_errors(f"read {self.path}"):
+        with gdal_errors(tr("read {path}", path=self.path)):
             dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR)
             layer = dataset.GetLayer(self._index)
             ignored = [name for name in self.field_names if name not in fields]
@@ -152,7 +153,7 @@ def vector_files(path: str) -> list[str]:
     """Every file on disk that belongs to a vector layer. Only for a VRT does that take opening it."""
     sources: list[str] = []
     if path.lower().endswith(".vrt"):
-        with gdal_errors(f"list the files of {path}"):
+        with gdal_errors(tr("list the files of {path}", path=path)):
             sources = gdal.OpenEx(path, gdal.OF_VECTOR).GetFileList() or []
     return with_companions([path, *sources])
 
@@ -161,7 +162,7 @@ def stored_style(path: str, table: str | None) -> str:
     """The QML that QGIS would load with a layer: a GeoPackage's default style, or else the .qml beside the file."""
     if not path.lower().endswith(".gpkg"):
         return qml_beside(path)
-    with gdal_errors(f"read the style in {path}"):
+    with gdal_errors(tr("read the style in {path}", path=path)):
         dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
         table = table or dataset.GetLayer(0).GetName()
         styles = [row for row in dataset.GetLayerByName(_STYLE_TABLE) or () if row["f_table_name"] == table]
@@ -172,7 +173,7 @@ def stored_style(path: str, table: str | None) -> str:
 
 def store_style(path: Path, qml: str) -> None:
     """Makes this the default style of a GeoPackage's one layer, in the table where QGIS looks for it."""
-    with gdal_errors("store the layer's style (is the disk full?)"):
+    with gdal_errors(tr("store the layer's style (is the disk full?)")):
         dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_UPDATE)
         styled = dataset.GetLayer(0)
         row = {

@@ -11,6 +11,7 @@ from osgeo import gdal, ogr, osr
 
 from ..arithmetic import divide_up
 from ..errors import WriteError
+from ..language import tr
 
 
 @contextmanager
@@ -62,7 +63,7 @@ def require_whole_tiff(path: Path) -> None:
         dataset.Close()
     next_starts = [start for start, _ in tiles[1:]] + [path.stat().st_size]
     if any(end > next_start for (_, end), next_start in zip(tiles, next_starts, strict=False)):
-        raise WriteError(path, "a part of it was lost, as happens when the disk is full for a moment. Run again")
+        raise WriteError(path, tr("a part of it was lost, as happens when the disk is full for a moment. Run again"))
 
 
 def _tile_places(band: gdal.Band) -> Iterator[tuple[int, int]]:

@@ -12,6 +12,7 @@ from ..arithmetic import divide_up
 from ..disk import SOME_ROOM, require_room
 from ..errors import LandsightError, WriteError, cause_of
 from ..geo.grid import TILE, Grid, Window
+from ..language import tr
 from ..legend import VEGETATION, Legend, rgb, to_json
 from ..package import version
 from ..runtime.engine import cores
@@ -42,7 +43,11 @@ def class_storage(legend: Legend) -> tuple[np.dtype, int]:
     for value in legend:
         if not 0 <= value <= MAX_CLASS_VALUE:
             raise LandsightError(
-                f"A class raster holds the classes 0 to {MAX_CLASS_VALUE:,}, not {value}. Renumber that class."
+                tr(
+                    "A class raster holds the classes 0 to {max_class_value:,}, not {value}. Renumber that class.",
+                    max_class_value=MAX_CLASS_VALUE,
+                    value=value,
+                )
             )
     if 0 in legend:
         dtype = np.dtype(np.uint8 if max(legend) < 255 else np.uint16)
@@ -245,7 +250,7 @@ class ClassWriter(RasterWriter):
             return  # The user has switched such files off.
         sidecar = Path(f"{self._path}.aux.xml")
         if not sidecar.is_file() or not sidecar.read_bytes().rstrip().endswith(_SIDECAR_END):
-            raise WriteError(self._path, "the .aux.xml file with its class names is incomplete")
+            raise WriteError(self._path, tr("the .aux.xml file with its class names is incomplete"))
 
     def __enter__(self) -> ClassWriter:
         return self

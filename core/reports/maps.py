@@ -37,9 +37,11 @@ def image_under(maps: Sequence[Raster], grid: Grid, given: Raster | None = None)
     """The image to show under maps on a grid: the one given, which must lie there, or else one that they record."""
     if given is None:
         return next((image for image in map(recorded_image, maps) if image and covers(image, grid)), None)
-    require_comparable(given.grid.crs, given.name, grid.crs, "the map")
+    require_comparable(given.grid.crs, given.name, grid.crs, tr("the map"))
     if not covers(given, grid):
-        raise LandsightError(f"IMAGE, {given.name}, does not overlap the map. Choose another, or leave it empty.")
+        raise LandsightError(
+            tr("IMAGE, {given}, does not overlap the map. Choose another, or leave it empty.", given=given.name)
+        )
     return given
 
 

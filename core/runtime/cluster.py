@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import LandsightError
+from ..language import language, tr, translatable, use_language
 from ..package import version
 from .engine import Workers
 
 CONNECT_SECONDS = 5
-_INSTALL = "Install this Landsight's wheel on every worker, and restart them."
+_INSTALL = translatable("Install this Landsight's wheel on every worker, and restart them.")
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,12 @@ class Cluster(Workers):
         for address, answer in self.on_each_worker(function, *arguments).items():
             if isinstance(answer, BaseException):
                 raise LandsightError(
-                    f"The worker {address} cannot read an input: {answer} Workers need the same "
-                    "files at the same paths."
+                    tr(
+                        "The worker {address} cannot read an input: {answer} Workers need the same files at the same "
+                        "paths.",
+                        address=address,
+                        answer=answer,
+                    )
                 )
 
 
@@ -45,26 +50,40 @@ def connect(address: str) -> Iterator[Cluster | None]:
         from distributed import Client, KilledWorker
     except ImportError:
         raise LandsightError(
-            "SCHEDULER needs the Python package dask[distributed] in QGIS, in the version that the cluster runs. "
-            "Install it (see docs/cluster.md), or leave SCHEDULER empty."
+            tr(
+                "SCHEDULER needs the Python package dask[distributed] in QGIS, in the version that the cluster runs. "
+                "Install it (see docs/cluster.md), or leave SCHEDULER empty."
+            )
         ) from None
     try:
         client = Client(address.strip(), timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise LandsightError(
-            f"Cannot reach a Dask scheduler at {address}: {error}. Start one with 'dask scheduler', and give "
-            "the address that it prints, such as tcp://host:8786."
+            tr(
+                "Cannot reach a Dask scheduler at {address}: {error}. Start one with 'dask scheduler', and give the "
+                "address that it prints, such as tcp://host:8786.",
+                address=address,
+                error=error,
+            )
         ) from None
     with client:
         threads = client.nthreads()
         if not threads:
-            raise LandsightError(f"The scheduler at {address} has no workers. Start some with 'dask worker {address}'.")
+            raise LandsightError(
+                tr(
+                    "The scheduler at {address} has no workers. Start some with 'dask worker {address}'.",
+                    address=address,
+                )
+            )
         cluster = Cluster(executor=client.get_executor(pure=False), slots=sum(threads.values()), client=client)
         _require_same_version(cluster)
+        cluster.on_each_worker(use_language, language())
         try:
             yield cluster
         except KilledWorker as error:
-            raise LandsightError(f"Workers kept dying on one window; give them more memory. {error}") from None
+            raise LandsightError(
+                tr("Workers kept dying on one window; give them more memory. {error}", error=error)
+            ) from None
 
 
 def _require_same_version(cluster: Cluster) -> None:
@@ -72,12 +91,29 @@ def _require_same_version(cluster: Cluster) -> None:
     try:
         versions = cluster.on_each_worker(worker_version)
     except Exception as error:
-        raise LandsightError(f"A worker cannot run Landsight: {error}. {_INSTALL}") from None
+        raise LandsightError(
+            tr("A worker cannot run Landsight: {error}. {remedy}", error=error, remedy=tr(_INSTALL))
+        ) from None
     for address, answer in versions.items():
         if isinstance(answer, BaseException):
-            raise LandsightError(f"The worker {address} cannot run Landsight: {answer}. {_INSTALL}")
+            raise LandsightError(
+                tr(
+                    "The worker {address} cannot run Landsight: {answer}. {remedy}",
+                    address=address,
+                    answer=answer,
+                    remedy=tr(_INSTALL),
+                )
+            )
         if answer != version():
-            raise LandsightError(f"The worker {address} has Landsight {answer}, but this is {version()}. {_INSTALL}")
+            raise LandsightError(
+                tr(
+                    "The worker {address} has Landsight {answer}, but this is {version}. {remedy}",
+                    address=address,
+                    answer=answer,
+                    version=version(),
+                    remedy=tr(_INSTALL),
+                )
+            )
 
 
 def worker_threads() -> int:

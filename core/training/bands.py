@@ -10,6 +10,7 @@ from ..inference.band_choice import choose_bands, choose_from_sets, data_bands
 from ..inference.band_order import SPECTRUM
 from ..inference.description import Description
 from ..inference.stacks import choose_learnt_bands, find_named, measure_bands, recognised_bands
+from ..language import tr
 from ..rasters.bands import band_names, bands_text, require_bands
 from ..rasters.raster import Raster
 
@@ -29,7 +30,7 @@ def choose_channels(images: Sequence[Raster], given: tuple[int, ...], start: Des
     first = images[0]
     require_bands(first, given)
     if len(set(given)) < len(given):
-        raise LandsightError("BANDS lists a band twice. List each band once.")
+        raise LandsightError(tr("BANDS lists a band twice. List each band once."))
     if start is not None:
         return _for_fine_tuning(images, given, start)
     order = given or tuple(data_bands(first))
@@ -49,7 +50,13 @@ def _for_fine_tuning(images: Sequence[Raster], given: tuple[int, ...], start: De
     first = images[0]
     recognised = recognised_bands(first, start)
     if masks := [band for band in given if band not in recognised]:
-        raise LandsightError(f"Band {masks[0]} of {first.name} is only a transparency mask. Leave it out of BANDS.")
+        raise LandsightError(
+            tr(
+                "Band {band} of {image} is only a transparency mask. Leave it out of BANDS.",
+                band=masks[0],
+                image=first.name,
+            )
+        )
     names = {band: recognised[band] for band in given} if given else _in_every_image(recognised, images[1:], start)
     measures = measure_bands(first)
     earlier = _earlier_channels(first, names, measures, start, is_given=bool(given))
@@ -118,9 +125,13 @@ def _earlier_channels(
     if is_given and len(light) in map(len, start.band_sets):
         bands = choose_from_sets(image, light, start.bands, start.band_sets)
         return {band: channel for channel, band in enumerate(bands) if band} | known_measures
-    takes = ", ".join(start.bands) if all(start.bands) else f"{len(start.bands)} bands without names"
+    takes = ", ".join(start.bands) if all(start.bands) else tr("{count} bands without names", count=len(start.bands))
     raise LandsightError(
-        f"The model to fine-tune takes {takes}, and {image.name} does not say which of its bands are which "
-        f"({bands_text(image)}). Set BANDS to the image band for each of the model's, followed by any others, "
-        "or name the bands."
+        tr(
+            "The model to fine-tune takes {takes}, and {image} does not say which of its bands are which ({bands}). "
+            "Set BANDS to the image band for each of the model's, followed by any others, or name the bands.",
+            takes=takes,
+            image=image.name,
+            bands=bands_text(image),
+        )
     )

@@ -8,6 +8,7 @@ from ..errors import LandsightError
 from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, Code, listed, warn_of_unmatched
 from ..labels.matching import Codes, codes_by_class, for_learning, pooled
 from ..labels.names import identity
+from ..language import tr
 from ..legend import VEGETATION, Legend, complete, for_new_map
 from ..progress import Progress
 from ..rasters.writing import class_storage
@@ -41,7 +42,11 @@ def choose_classes(codes: dict[int, Codes], table: ClassMap | None, progress: Pr
     require_two_classes(sorted(values))
     if len(values) > MAX_TRAINED_CLASSES:
         raise LandsightError(
-            f"The labels have {len(values)} classes; the limit is {MAX_TRAINED_CLASSES}. Group them with a CLASS_MAP."
+            tr(
+                "The labels have {count} classes; the limit is {max_trained_classes}. Group them with a CLASS_MAP.",
+                count=len(values),
+                max_trained_classes=MAX_TRAINED_CLASSES,
+            )
         )
     legend = complete(values, for_new_map(values, given))
     class_storage(legend)  # Refuses, before any training, class values that no map could hold.
@@ -53,8 +58,11 @@ def require_two_classes(present: list[int]) -> None:
     """Refuses labels from which there is nothing to tell apart."""
     if len(present) < 2:
         raise LandsightError(
-            f"Training needs two classes or more on valid image pixels, but the labels have: {listed(present)}. "
-            "Check FIELD and CLASS_MAP, and label some of the background too."
+            tr(
+                "Training needs two classes or more on valid image pixels, but the labels have: {present}. Check "
+                "FIELD and CLASS_MAP, and label some of the background too.",
+                present=listed(present),
+            )
         )
 
 
@@ -104,9 +112,12 @@ def _by_names(group: dict[int, Codes], only_forest_types: bool) -> dict[int, Cla
         meanings = _identities(codes)
         if unnamed := [code for code, meaning in meanings.items() if not meaning]:
             raise LandsightError(
-                f"The references number their classes differently, and {codes.layer} has no names for "
-                f"{listed(unnamed)}. Name those classes in its style, or recode the references alike and give a "
-                "CLASS_MAP."
+                tr(
+                    "The references number their classes differently, and {layer} has no names for {unnamed}. Name "
+                    "those classes in its style, or recode the references alike and give a CLASS_MAP.",
+                    layer=codes.layer,
+                    unnamed=listed(unnamed),
+                )
             )
         names = {meaning: codes.named[code] for code, meaning in meanings.items()} | names
     joined = for_learning(Codes(frozenset(names), legend={}, names=names), None, only_forest_types)
@@ -123,6 +134,9 @@ def _require_forest_types(codes: Codes, class_map: ClassMap) -> None:
         meaning = identity(class_map.legend[value].name) if value in class_map.legend else ""
         if value not in VEGETATION or meaning not in ("", identity(VEGETATION[value].name)):
             raise LandsightError(
-                f"Some references are EGIS or forest-type maps, and {codes.layer} has codes of its own. "
-                "Give one CLASS_MAP for all."
+                tr(
+                    "Some references are EGIS or forest-type maps, and {layer} has codes of its own. Give one "
+                    "CLASS_MAP for all.",
+                    layer=codes.layer,
+                )
             )

@@ -20,6 +20,7 @@ from ..inference.imagery import Imagery
 from ..labels.classmap import CONFLICT, LOWEST_CLASS, ClassMap
 from ..labels.reference import Reference
 from ..labels.window_labels import WindowLabels, classes_of
+from ..language import tr
 from ..progress import Progress
 from ..runtime.engine import run_tasks
 from .patches import HIDDEN, LEARNT, Patch, PatchWriter
@@ -75,7 +76,10 @@ def cut_patches(
             total_bytes += patch.pixels.size + patch.labels.size
             if total_bytes > MAX_PATCH_BYTES:
                 raise LandsightError(
-                    f"The labelled imagery is over the limit of {MAX_PATCH_BYTES // 10**9} GB. Use part of it."
+                    tr(
+                        "The labelled imagery is over the limit of {gigabytes} GB. Use part of it.",
+                        gigabytes=MAX_PATCH_BYTES // 10**9,
+                    )
                 )
             grid = task.imagery.grid.cut(Window(*patch.origin, *patch.labels.shape))
             writer.add(_placed(patch, grid, shared=first.grid))

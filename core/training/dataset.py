@@ -58,7 +58,7 @@ def plan_dataset(sources: Sources, start: Description | None, progress: Progress
     channels = choose_channels(sources.images, sources.bands, start)
     size = _pixel_size(sources, start)
     for image in sources.images:
-        require_fine_enough(image, size, "Leave PIXEL_SIZE unset, or leave that image out.")
+        require_fine_enough(image, size, tr("Leave PIXEL_SIZE unset, or leave that image out."))
     aligned = _align_references(sources, size, progress.part(0, 0.7))
     classes = choose_classes(_codes(aligned, progress.part(0.7, 1)), sources.class_map, progress)
     notes = [note for references in aligned for reference in references.values() for note in reference.notes]
@@ -74,7 +74,7 @@ def plan_dataset(sources: Sources, start: Description | None, progress: Progress
             continue
         levels = levels_for(image, bands, stretch, progress, channels.names)
         if levels:
-            notes.append(levels.rule)
+            notes.append(levels.rule.translated)
         imagery = Imagery(image, bands, grid_at(image, size), levels, "uint8", zero_is_empty=stretch.black_is_empty)
         _, fill = imagery.sample(8, 128, progress)  # A few small chips give the value that stands in for nodata.
         with_class_maps = [(reference, classes.class_maps[index]) for index, reference in references.items()]
@@ -85,7 +85,7 @@ def plan_dataset(sources: Sources, start: Description | None, progress: Progress
     for value, codes in classes.codes.items():
         label = class_label(value, classes.legend)
         if codes != label:
-            progress.info(f"Class {label} is learnt from: {codes}.")
+            progress.info(tr("Class {label} is learnt from: {codes}.", label=label, codes=codes))
     description = Description(
         bands=channels.names,
         pixel_size=size,
@@ -148,7 +148,7 @@ def _align_references(sources: Sources, size: float | None, progress: Progress) 
         aligned.append(overlapping)
         progress.report(number / len(sources.images))
     if not any(aligned):
-        raise LandsightError(f"No reference overlaps any image. For one: {misses[0]}")
+        raise LandsightError(tr("No reference overlaps any image. For one: {example}", example=misses[0]))
     _warn_of_unused(sources, aligned, progress)
     return aligned
 
@@ -158,7 +158,9 @@ def _warn_of_unused(sources: Sources, aligned: _Aligned, progress: Progress) -> 
     unused = [image.name for image, references in zip(sources.images, aligned, strict=True) if not references]
     unused += [source.name for index, source in enumerate(sources.references) if index not in used]
     if unused:
-        progress.warn(f"Not used, because no layer of the other list overlaps them: {', '.join(unused)}.")
+        progress.warn(
+            tr("Not used, because no layer of the other list overlaps them: {unused}.", unused=", ".join(unused))
+        )
 
 
 def _codes(aligned: _Aligned, progress: Progress) -> dict[int, Codes]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..errors import LandsightError
 from ..inference.description import Description
+from ..language import tr
 from ..runtime.resume import file_hash
 from .messages import StartingModel
 from .networks import DeepLab
@@ -28,9 +29,22 @@ def require_own_weights(model: Path) -> None:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
     except SafetensorError as error:
-        raise LandsightError(f"{path.name} is damaged ({error}). Copy it again, together with {model.name}.") from None
+        raise LandsightError(
+            tr(
+                "{path} is damaged ({error}). Copy it again, together with {model}.",
+                path=path.name,
+                error=error,
+                model=model.name,
+            )
+        ) from None
     if metadata.get("source") != file_hash(model):
-        raise LandsightError(f"{path.name} belongs to another model than {model.name}. Keep each with its own.")
+        raise LandsightError(
+            tr(
+                "{path} belongs to another model than {model}. Keep each with its own.",
+                path=path.name,
+                model=model.name,
+            )
+        )
 
 
 @torch.no_grad()

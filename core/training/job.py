@@ -12,6 +12,7 @@ from pathlib import Path
 from ..errors import LandsightError
 from ..inference.description import Description, read_description
 from ..inference.optimising import log_variants
+from ..language import tr
 from ..outputs import delete_when_published
 from ..progress import SILENT, Progress
 from ..runtime.engine import cores
@@ -82,7 +83,14 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
         patch_hashes = [file_hash(patch_folder / name) for name in (DATA_FILE, INDEX_FILE)]
         start_hash = file_hash(start.path) if start else None
         checkpoint_folder = work_folder(run_name, patch_hashes, description, recipe, start_hash)
-        progress.info(f"Training the {recipe.architecture} network on the {prepared.device} for {recipe.steps} steps.")
+        progress.info(
+            tr(
+                "Training the {architecture} network on the {device} for {steps} steps.",
+                architecture=recipe.architecture,
+                device=prepared.device,
+                steps=recipe.steps,
+            )
+        )
         request = Train(
             recipe=recipe,
             description=description,
@@ -111,8 +119,12 @@ def _require_weights(start: Path) -> None:
     weights = start.with_suffix(".safetensors")
     if not (start.is_file() and weights.is_file()):
         raise LandsightError(
-            f"START_FROM needs {start} and, beside it, {weights.name}, which train writes "
-            "with every model. Models from other tools can be run, but not fine-tuned."
+            tr(
+                "START_FROM needs {start} and, beside it, {weights}, which train writes with every model. Models from "
+                "other tools can be run, but not fine-tuned.",
+                start=start,
+                weights=weights.name,
+            )
         )
 
 
@@ -134,11 +146,14 @@ def _architecture(choices: Choices, earlier: Description | None) -> str:
     if earlier is None:
         return choices.architecture or "compact"
     if not earlier.architecture:
-        raise LandsightError("START_FROM is not a model that Landsight trained, so it cannot be fine-tuned.")
+        raise LandsightError(tr("START_FROM is not a model that Landsight trained, so it cannot be fine-tuned."))
     if choices.architecture not in (None, earlier.architecture):
         raise LandsightError(
-            f"ARCHITECTURE is {choices.architecture}, but START_FROM is a "
-            f"{earlier.architecture} model. Unset one of them."
+            tr(
+                "ARCHITECTURE is {architecture}, but START_FROM is a {other_architecture} model. Unset one of them.",
+                architecture=choices.architecture,
+                other_architecture=earlier.architecture,
+            )
         )
     return earlier.architecture
 

@@ -14,6 +14,7 @@ import torch
 from ..errors import LandsightError
 from ..inference.description import Description
 from ..inference.messages import VariantReport
+from ..language import tr
 from ..progress import Progress
 from .chips import ChipSampler
 from .class_pairing import pair_classes
@@ -76,7 +77,7 @@ def train_and_export(request: Train, progress: Progress) -> TrainingResult:
             balance(trainer.best, split_patches, split.validation)
         validation = _validation(trainer, split_patches, split)
     export(trainer.result, description, request.output)
-    progress.status("Making the fast variants")
+    progress.status(tr("Making the fast variants"))
     chips = _calibration_chips(patches, all_labels, classes)
     variants = _make_variants(request.output, chips, request.threads, progress.part(_TRAINING_SHARE, 1))
     return TrainingResult(
@@ -94,24 +95,36 @@ def _tell_of_split(split: Split, patches: list[Patch], progress: Progress) -> No
     """Says, before the first step, how the model will be scored, or why it will not be."""
     if split.held_out_polygons:
         progress.info(
-            f"The labels are {split.polygons} separate polygons. {split.held_out_polygons} of them are held out for a "
-            "score, and training then finishes on all of them."
+            tr(
+                "The labels are {polygons} separate polygons. {held_out_polygons} of them are held out for a score, "
+                "and training then finishes on all of them.",
+                polygons=split.polygons,
+                held_out_polygons=split.held_out_polygons,
+            )
         )
     elif not split.validation and any(patch.marked(LEARNT).any() for patch in patches):
         progress.warn(
-            "There will be no score (MEAN_IOU), because too few labels lie outside the ground that the model to "
-            "fine-tune has learnt from. To get a score, label other ground too."
+            tr(
+                "There will be no score (MEAN_IOU), because too few labels lie outside the ground that the model to "
+                "fine-tune has learnt from. To get a score, label other ground too."
+            )
         )
     elif not split.validation:
-        cause = "the labels cover too little ground"
+        cause = tr("the labels cover too little ground")
         if split.polygons:
-            cause = (
-                f"{split.polygons} separate polygons are too few: a fair score takes {FEWEST_POLYGONS}, of two or more "
-                f"classes that each have {FEWEST_POLYGONS_OF_CLASS}"
+            cause = tr(
+                "{polygons} separate polygons are too few: a fair score takes {fewest_polygons}, of two or more "
+                "classes that each have {fewest_polygons_of_class}",
+                polygons=split.polygons,
+                fewest_polygons=FEWEST_POLYGONS,
+                fewest_polygons_of_class=FEWEST_POLYGONS_OF_CLASS,
             )
         progress.warn(
-            f"There will be no score (MEAN_IOU), because {cause}. With so few labels, Landsight > Learn from a few "
-            "labels (landsight:learn) is faster, and usually maps better."
+            tr(
+                "There will be no score (MEAN_IOU), because {cause}. With so few labels, Landsight > Learn from a few "
+                "labels (landsight:learn) is faster, and usually maps better.",
+                cause=cause,
+            )
         )
 
 
@@ -198,12 +211,12 @@ def _train(trainer: Trainer, request: Train, progress: Progress) -> None:
     """Runs the steps that remain, which is all of them unless there is a checkpoint."""
     if request.checkpoint.exists():
         trainer.resume(request.checkpoint)
-        progress.info(f"Resuming an interrupted run from step {trainer.history.step}.")
+        progress.info(tr("Resuming an interrupted run from step {step}.", step=trainer.history.step))
     reporter = _StepReporter(trainer.history.step, request.recipe.steps, progress)
     try:
         trainer.run(request.checkpoint, reporter.report)
     except torch.cuda.OutOfMemoryError:
-        raise LandsightError("The GPU ran out of memory. Use a smaller BATCH_SIZE, or DEVICE=cpu.") from None
+        raise LandsightError(tr("The GPU ran out of memory. Use a smaller BATCH_SIZE, or DEVICE=cpu.")) from None
 
 
 class _StepReporter:
@@ -225,10 +238,19 @@ class _StepReporter:
         just_validated = history.curve and history.curve[-1][0] == step
         if just_validated:
             _, loss, score = history.curve[-1]
-            scored = "" if math.isnan(score) else f", validation mean IoU {score:.3f}"
-            self._progress.info(f"Step {step} of {steps}: loss {loss:.3f}{scored}, {left} left.")
+            scored = "" if math.isnan(score) else tr(", validation mean IoU {score:.3f}", score=score)
+            self._progress.info(
+                tr(
+                    "Step {step} of {steps}: loss {loss:.3f}{scored}, {left} left.",
+                    step=step,
+                    steps=steps,
+                    loss=loss,
+                    scored=scored,
+                    left=left,
+                )
+            )
         elif elapsed - self._last_status > _STATUS_SECONDS or steps_timed == _STEPS_TO_FIRST_ESTIMATE:
-            self._progress.status(f"Step {step} of {steps}, about {left} left")
+            self._progress.status(tr("Step {step} of {steps}, about {left} left", step=step, steps=steps, left=left))
             self._last_status = elapsed
 
 
@@ -240,7 +262,11 @@ def _duration_text(duration: float) -> str:
     """
     minutes, seconds = divmod(round(duration), 60)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+    return (
+        tr("{hours} h {minutes} min", hours=hours, minutes=minutes)
+        if hours
+        else tr("{minutes} min {seconds} s", minutes=minutes, seconds=seconds)
+    )
 
 
 def _pictures(network: DeepLab, patches: list[Patch], split: Split) -> list[np.ndarray]:

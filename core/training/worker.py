@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from ..errors import LandsightError
+from ..language import tr
 from ..progress import Progress
 from ..runtime.cards import find_card
 from ..runtime.imports import require_training_packages
@@ -44,10 +45,14 @@ def _choose_device(wanted: str, progress: Progress) -> str:
     if not why:
         return "cuda"
     if wanted == "cuda":
-        raise LandsightError(f"DEVICE=cuda, but {why}. Run Landsight > Check environment, or use DEVICE=auto or cpu.")
+        raise LandsightError(
+            tr("DEVICE=cuda, but {why}. Run Landsight > Check environment, or use DEVICE=auto or cpu.", why=why)
+        )
     card = find_card()
     if card and not card.is_too_old:
-        progress.warn(f"Training on the CPU, because {why}. To use the GPU, run Landsight > Check environment.")
+        progress.warn(
+            tr("Training on the CPU, because {why}. To use the GPU, run Landsight > Check environment.", why=why)
+        )
     return "cpu"
 
 
@@ -56,7 +61,11 @@ def _why_no_cuda() -> str:
     import torch
 
     if not torch.cuda.is_available():
-        return "PyTorch finds no NVIDIA GPU" if torch.version.cuda else "the installed PyTorch is a build without CUDA"
+        return (
+            tr("PyTorch finds no NVIDIA GPU")
+            if torch.version.cuda
+            else tr("the installed PyTorch is a build without CUDA")
+        )
     # A card may be listed, and yet be too old for this build, be full, or lack cuDNN.
     try:
         layer = torch.nn.Conv2d(8, 8, kernel_size=3).to("cuda", torch.float16)
@@ -64,7 +73,7 @@ def _why_no_cuda() -> str:
         torch.cuda.synchronize()
     except Exception as error:  # PyTorch has several kinds of error for this.
         first_line = str(error).strip().partition("\n")[0]
-        return f"CUDA did not start ({first_line})"
+        return tr("CUDA did not start ({reason})", reason=first_line)
     return ""
 
 
@@ -72,15 +81,23 @@ def download(request: Download, progress: Progress) -> None:
     """Brings the ImageNet weights into the cache in which the network will look for them."""
     from timm.models import load_state_dict_from_hf
 
-    progress.status("Getting the ImageNet weights")
+    progress.status(tr("Getting the ImageNet weights"))
     try:
         load_state_dict_from_hf(f"timm/{ARCHITECTURES[request.architecture].imagenet_weights}")
     except Exception as error:  # The hub's client has many kinds of error.
-        problem = f"Cannot get the ImageNet weights from huggingface.co ({error}). Connect to the internet once"
+        problem = tr(
+            "Cannot get the ImageNet weights from huggingface.co ({error}). Connect to the internet once", error=error
+        )
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EACCES, errno.EROFS):
-            problem = f"Cannot store the ImageNet weights ({error}). Make room for them in a folder that you may write"
+            problem = tr(
+                "Cannot store the ImageNet weights ({error}). Make room for them in a folder that you may write",
+                error=error,
+            )
         raise LandsightError(
-            f"{problem}, fine-tune a model instead (FROM_SHIPPED or START_FROM), or untick PRETRAINED."
+            tr(
+                "{problem}, fine-tune a model instead (FROM_SHIPPED or START_FROM), or untick PRETRAINED.",
+                problem=problem,
+            )
         ) from None
 
 

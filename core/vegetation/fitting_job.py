@@ -12,6 +12,7 @@ from ..labels.classmap import LOWEST_CLASS, UNMATCHED, ClassMap, listed, warn_of
 from ..labels.matching import Codes, as_forest_or_not, for_learning, pairing_sentence
 from ..labels.reference import Reference, labels_by_window
 from ..labels.window_labels import WindowLabels, classes_of
+from ..language import tr
 from ..legend import Legend, for_new_map
 from ..progress import SILENT, Progress
 from ..runtime.engine import Workers, run_tasks
@@ -43,9 +44,14 @@ def fit_rule(
     classes = sorted(class_map.classes_of(codes.values))
     if len(classes) > MAX_FITTED_CLASSES:
         raise LandsightError(
-            f"The reference has {len(classes)} classes ({listed(classes)}), and thresholds are fitted for at most "
-            f"{MAX_FITTED_CLASSES}. Give a CLASS_MAP that groups its codes, say into 1 "
-            "deciduous, 2 coniferous, 3 other."
+            tr(
+                "The reference has {count} classes ({classes}), and thresholds are fitted for at most "
+                "{max_fitted_classes}. Give a CLASS_MAP that groups its codes, say into 1 deciduous, 2 coniferous, 3 "
+                "other.",
+                count=len(classes),
+                classes=listed(classes),
+                max_fitted_classes=MAX_FITTED_CLASSES,
+            )
         )
 
     windows = image.raster.windows_with_data(reference.area)
@@ -59,12 +65,18 @@ def fit_rule(
     present = [classes[row] for row in np.flatnonzero(has_pixels)]
     if len(present) < 2:
         raise LandsightError(
-            f"Fitting needs two classes or more on the image's valid pixels, but the reference has: {listed(present)} "
-            f"(its codes: {listed(codes.values)}). Check FIELD and CLASS_MAP, or give THRESHOLDS."
+            tr(
+                "Fitting needs two classes or more on the image's valid pixels, but the reference has: {present} (its "
+                "codes: {codes}). Check FIELD and CLASS_MAP, or give THRESHOLDS.",
+                present=listed(present),
+                codes=listed(codes.values),
+            )
         )
     rule, mean_iou = best_rule(histogram[has_pixels], present)
     if not rule.thresholds:
-        raise LandsightError("NDVI does not tell the reference's classes apart at all. Check RED_BAND and NIR_BAND.")
+        raise LandsightError(
+            tr("NDVI does not tell the reference's classes apart at all. Check RED_BAND and NIR_BAND.")
+        )
     return rule, for_new_map(classes, class_map.legend), mean_iou
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..geo.grid import Window
+from ..language import tr
 from ..legend import Legend
 from ..progress import SILENT, Progress
 from ..rasters.bands import bands_text, find_band, require_bands
@@ -41,18 +42,25 @@ class NdviImage:
         """Checks the band numbers. One that is not given must be named by the image, and is never guessed."""
         if len(raster.bands) < 2:
             raise LandsightError(
-                f"NDVI needs 2 bands, red and near infrared, but {raster.name} has 1. Stack them first."
+                tr(
+                    "NDVI needs 2 bands, red and near infrared, but {raster} has 1. Stack them first.",
+                    raster=raster.name,
+                )
             )
         red = red or find_band(raster, "red")
         nir = nir or find_band(raster, "nir")
         if red is None or nir is None:
             raise LandsightError(
-                f"{raster.name} does not say which bands are red and near infrared ({bands_text(raster)}). "
-                "Set RED_BAND and NIR_BAND: 3 and 4 for blue, green, red, NIR; 1 and 4 for red, green, blue, NIR."
+                tr(
+                    "{raster} does not say which bands are red and near infrared ({bands}). Set RED_BAND and "
+                    "NIR_BAND: 3 and 4 for blue, green, red, NIR; 1 and 4 for red, green, blue, NIR.",
+                    raster=raster.name,
+                    bands=bands_text(raster),
+                )
             )
         require_bands(raster, (red, nir))
         if red == nir:
-            raise LandsightError(f"RED_BAND and NIR_BAND are both {red}. They must be two different bands.")
+            raise LandsightError(tr("RED_BAND and NIR_BAND are both {red}. They must be two different bands.", red=red))
         return cls(raster, red=red, nir=nir, faintest_nir=faintest_vegetation(raster, nir))
 
     def strips(self, window: Window) -> Iterator[tuple[slice, np.ndarray]]:

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..rasters.raster import Band
 
 MAX_THRESHOLDS = 100  # each one costs a pass over the pixels
@@ -26,17 +27,30 @@ class Rule:
 
     def __post_init__(self) -> None:
         if len(self.thresholds) > MAX_THRESHOLDS:
-            raise LandsightError(f"There are {len(self.thresholds)} THRESHOLDS; the limit is {MAX_THRESHOLDS}.")
+            raise LandsightError(
+                tr(
+                    "There are {count} THRESHOLDS; the limit is {max_thresholds}.",
+                    count=len(self.thresholds),
+                    max_thresholds=MAX_THRESHOLDS,
+                )
+            )
         given = ",".join(f"{threshold:g}" for threshold in self.thresholds)
         in_range = all(-1 <= threshold <= 1 for threshold in self.thresholds)
         rising = all(lower < upper for lower, upper in pairwise(self.thresholds))
         if not in_range or not rising:
-            raise LandsightError(f"THRESHOLDS must rise from -1 to 1, like 0.2,0.5, but they are {given}.")
+            raise LandsightError(
+                tr("THRESHOLDS must rise from -1 to 1, like 0.2,0.5, but they are {given}.", given=given)
+            )
         intervals = len(self.thresholds) + 1
         if len(self.classes) != intervals:
             raise LandsightError(
-                f"The THRESHOLDS {given} make {intervals} intervals, but there are "
-                f"{len(self.classes)} CLASSES. Give one class for each interval, from low NDVI to high."
+                tr(
+                    "The THRESHOLDS {given} make {intervals} intervals, but there are {count} CLASSES. Give one class "
+                    "for each interval, from low NDVI to high.",
+                    given=given,
+                    intervals=intervals,
+                    count=len(self.classes),
+                )
             )
 
     def as_text(self) -> dict[str, str]:
