@@ -66,6 +66,7 @@ class BlockHistograms(Algorithm):
         from ..core.blocks.histograms import block_histograms
         from ..core.blocks.own_fields import COVERAGE_FIELD, COVERED_AREA_FIELD, MAIN_CLASS_FIELD
         from ..core.blocks.stacking import stacked_histograms
+        from ..core.reports.page import translated
         from .support import styles, tables
 
         blocks = run.features("BLOCKS")
@@ -96,7 +97,9 @@ class BlockHistograms(Algorithm):
             fields.append(tables.field("pixels", int))
             columns.append(histograms.pixels)
 
-        colours = styles.categorised(MAIN_CLASS_FIELD, styles.of_legend(histograms.legend), others=tr("No cover"))
+        colours = styles.categorised(
+            MAIN_CLASS_FIELD, styles.of_legend(translated(histograms.legend)), others=tr("No cover")
+        )
         style = styles.with_aliases(colours, aliases)
         run.destinations.write("OUTPUT", tables.annotated_table(blocks, fields, columns, style))
         return {}

@@ -41,13 +41,23 @@ def find_algorithms() -> list[type[Algorithm]]:
     return found
 
 
+def _language_of_qgis() -> str:
+    """The two-letter code of QGIS's language.
+
+    The locale does not follow `qgis --lang`, so it serves only where QGIS has chosen no translation.
+    """
+    application = QgsApplication.instance()
+    chosen = application.translation() if isinstance(application, QgsApplication) else ""
+    return str(chosen or QgsApplication.locale())[:2]
+
+
 class Provider(QgsProcessingProvider):
     """Landsight in the Processing Toolbox. The methods in camel case are those that QGIS calls."""
 
     def __init__(self) -> None:
         super().__init__()
         self._with_workflows = False
-        use_language(QgsApplication.locale()[:2])
+        use_language(_language_of_qgis())
         use_home(Path(QgsApplication.qgisSettingsDirPath(), "landsight"))
 
     def id(self) -> str:

@@ -33,9 +33,14 @@ def language() -> str:
     return _language
 
 
+def is_translated() -> bool:
+    """Whether the language in use is another than English."""
+    return _language != _ENGLISH
+
+
 def translation_note() -> list[str]:
     """The paragraphs to add to a help text or a report: one that says who translated it, or none in English."""
-    if language() == _ENGLISH:
+    if not is_translated():
         return []
     return [tr("The wording is model-translated from English.")]
 

@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
+from .language import tr, translatable
+
 # The most classes that one map or table may have. Their indices then fit in a byte.
 MAX_CLASSES = 256
 
@@ -28,12 +30,28 @@ VEGETATION: Legend = {
     3: Entry(3, "Other", "#000000"),
 }
 MIXED = Entry(4, "Mixed", "#ff9900")  # stands of both forest types, on the maps that have them
+# The names that Landsight itself gives to classes. Files hold them in English, so that scripts can rely on them.
+_OWN_NAMES = (
+    translatable("Deciduous"),
+    translatable("Coniferous"),
+    translatable("Other"),
+    translatable("Mixed"),
+    translatable("Forest"),
+    translatable("Non-forest"),
+    translatable("Agree"),
+    translatable("Disagree"),
+)
 _COLOURS = (
     "#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2", "#edc948",
     "#b07aa1", "#9c755f", "#ff9da7", "#8c8c8c", "#1b4965", "#a0cbe8",
 )  # fmt: skip
 # Steps of the golden ratio round the colour wheel keep neighbouring hues apart.
 _HUE_STEP = 0.618034
+
+
+def shown_name(name: str) -> str:
+    """A class's name as a legend shows it: in the user's language if it is one of Landsight's own."""
+    return tr(name) if name in _OWN_NAMES else name
 
 
 def palette(index: int) -> str:

@@ -17,7 +17,6 @@ from qgis.core import QgsApplication
 from support import ROOT, raster, run
 
 from landsight.core import language
-from landsight.core.legend import VEGETATION
 from landsight.tools.make_reference import reference
 from landsight.tools.make_zip import make_zip
 
@@ -226,7 +225,7 @@ def placeholders(text):
 
 
 def test_korean_covers_exactly_the_texts_in_use(monkeypatch):
-    in_use = texts_in_dialogs(monkeypatch) | texts_in_tr_calls() | {entry.name for entry in VEGETATION.values()}
+    in_use = texts_in_dialogs(monkeypatch) | texts_in_tr_calls()
     entries = list(korean_entries())
     missing = in_use - {english for _, english, _ in entries}
     problems = [f"Missing: {json.dumps(text, ensure_ascii=False)}" for text in sorted(missing)]

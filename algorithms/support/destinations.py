@@ -30,7 +30,7 @@ from qgis.core import (
 
 from ...core.disk import require_room
 from ...core.errors import LandsightError, WriteError, cause_of
-from ...core.language import tr
+from ...core.language import is_translated, tr
 from ...core.outputs import Outputs
 from ...core.progress import Progress
 from ...core.rasters.conversion import copy_to_geotiff, wrap_in_vrt
@@ -38,7 +38,7 @@ from ...core.rasters.write_errors import noted_failures
 from .layer_features import LayerFeatures
 from .parameter_types import RASTER_FORMATS, RasterOutput
 from .style_files import write_raster_style
-from .styles import Style, StyleOnLoading
+from .styles import Style, StyleOnLoading, translate_class_names
 from .tables import Table, as_qgis_fields
 from .vector_formats import WITHOUT_OWN_FIELDS, VectorFormat, extension_of, format_of
 from .vector_writer import own_column_options, write_vector_file
@@ -146,6 +146,15 @@ class Destinations:
         for name, table in self._sinks.items():
             if table is not None:
                 self._write_sink(name, table)
+        if is_translated():
+            self._translate_legends()
+
+    def _translate_legends(self) -> None:
+        """Class rasters have no style of ours: QGIS makes their legend from the English names in the file."""
+        for name in self._drafts:
+            details = self._loading_details(name)
+            if details is not None and details.postProcessor() is None:
+                self._style_on_loading(name, translate_class_names)
 
     def name_layers(self, source: str) -> None:
         """Adds the name of the input to those of temporary results, which would be alike for every run."""

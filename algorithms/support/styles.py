@@ -13,6 +13,7 @@ from qgis.core import (
     QgsLineSymbol,
     QgsMapLayer,
     QgsMarkerSymbol,
+    QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
@@ -25,7 +26,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ...core.legend import Legend
+from ...core.legend import Legend, shown_name
 
 # A style is a function that changes the look of the layer that it is given.
 Style = Callable[[Any], None]
@@ -98,6 +99,16 @@ def with_aliases(style: Style, aliases: dict[str, str]) -> Style:
                 layer.setFieldAlias(index, alias)
 
     return apply
+
+
+def translate_class_names(layer: QgsMapLayer) -> None:
+    """Names Landsight's own classes in a raster's legend in the user's language. Other layers stay as they are."""
+    if not isinstance(layer, QgsRasterLayer) or not isinstance(layer.renderer(), QgsPalettedRasterRenderer):
+        return
+    renderer = layer.renderer().clone()
+    for entry in renderer.classes():
+        renderer.setLabel(entry.value, shown_name(entry.label))
+    layer.setRenderer(renderer)
 
 
 def ramp(stops: dict[float, str]) -> Style:

@@ -153,8 +153,8 @@ def _whole_map(
 
 def _disagreement_writer(path: Path, first_map: RasterReference, reference: Reference) -> ClassWriter:
     legend = {
-        AGREE: Entry(AGREE, tr("Agree"), "#dfe7ec"),
-        DISAGREE: Entry(DISAGREE, tr("Disagree"), "#c51b7d"),
+        AGREE: Entry(AGREE, "Agree", "#dfe7ec"),
+        DISAGREE: Entry(DISAGREE, "Disagree", "#c51b7d"),
     }
     about = {"method": "disagreement", "source": first_map.raster.name}
     return ClassWriter(path, reference.grid, legend, about, see_through=[AGREE])

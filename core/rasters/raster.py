@@ -19,7 +19,7 @@ from ..geo.grid import Grid, Window, split, window_shape
 from ..geo.session import gdal_errors, open_raster, shared_handle, short_name
 from ..input_files import with_companions
 from ..language import tr
-from ..legend import VEGETATION, Legend, from_records, to_json
+from ..legend import VEGETATION, Legend, from_records, shown_name, to_json
 from ..qml import qml_beside, raster_style
 from ..style import Style
 from .archives import raster_within
@@ -221,7 +221,7 @@ class Raster:
         if self.is_ours:
             shown = {value: replace(category, is_shown=True) for value, category in style.categories.items()}
             style = Style({value: category for value, category in shown.items() if value in self.file_legend})
-        style = _with_other_shown(style)
+        style = _with_other_shown(_with_stored_names(style, self.file_legend))
         return replace(self, style=style, legend=style.legend(self.file_legend))
 
     def with_crs(self, crs: str) -> Raster:
@@ -306,6 +306,15 @@ def _metadata_from_sheets(path: str, label: str) -> dict[str, str]:
     if keeps_values(path) and (legend := joined_legend([sheet[LEGEND_KEY] for sheet in sheets], label)):
         items[LEGEND_KEY] = to_json(legend)
     return items
+
+
+def _with_stored_names(style: Style, stored: Legend) -> Style:
+    """A style in which a label that only translates the file's name of a class is that name again."""
+    categories = dict(style.categories)
+    for value, category in style.categories.items():
+        if value in stored and category.name == shown_name(stored[value].name):
+            categories[value] = replace(category, name=stored[value].name)
+    return replace(style, categories=categories)
 
 
 def _with_other_shown(style: Style) -> Style:

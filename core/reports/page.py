@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..labels import egis
 from ..language import language, tr, translation_note
-from ..legend import MIXED, VEGETATION, Entry, Legend
+from ..legend import Entry, Legend, shown_name
 from ..package import RESOURCES, version
 
 PERCENT_SIGN = "\N{NO-BREAK SPACE}%"
@@ -88,14 +88,11 @@ def translated(legend: Legend) -> Legend:
 
     Files name these classes in English, so that scripts can rely on the names.
     """
-    our_names = {entry.name: tr(entry.name) for entry in VEGETATION.values()} | {MIXED.name: tr("Mixed")}
     in_english, in_language = egis.legend(in_english=True), egis.legend()
-    shown = dict(legend)
+    shown = {}
     for value, entry in legend.items():
-        if entry.name in our_names:
-            shown[value] = replace(entry, name=our_names[entry.name])
-        elif value in in_english and entry.name == in_english[value].name:
-            shown[value] = replace(entry, name=in_language[value].name)
+        is_egis = value in in_english and entry.name == in_english[value].name
+        shown[value] = replace(entry, name=in_language[value].name if is_egis else shown_name(entry.name))
     return shown
 
 
