@@ -85,7 +85,7 @@ class CompareMethods(Algorithm):
             stack.callback(close_handles)  # Windows cannot delete an open file.
             maps = {key: destinations.optional_draft(name) or folder / f"{key}.tif" for key, name in outputs.items()}
             assessment = run_study(study, maps, folder, run.progress)
-            write_assessment(run, assessment)
+            write_assessment(run, assessment, study.image)
         for method in outputs.keys() - {result.name for result in assessment.maps}:
             destinations.withdraw(outputs[method])
         for index, result in enumerate(assessment.maps if assessment.legend else ()):

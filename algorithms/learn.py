@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import shutil
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..core.language import tr
 from .support import parameters
 from .support.base import Algorithm
 from .support.extent import add_extent, add_web_pixel_size
@@ -73,6 +75,7 @@ class Learn(Algorithm):
 
     def work(self, run: Run) -> dict[str, Any]:
         from ..core.learning.job import Lesson, learn
+        from ..core.rasters.raster import describe
         from ..core.reports.learning import write_learning_report
 
         lesson = Lesson(
@@ -85,12 +88,16 @@ class Learn(Algorithm):
             seed=run.integer("SEED"),
         )
         destinations = run.destinations
+        output = destinations.draft("OUTPUT")
         with tempfile.TemporaryDirectory() as folder:
-            model = destinations.optional_draft("MODEL") or Path(folder, "learnt.onnx")
-            learnt = learn(lesson, model, destinations.draft("OUTPUT"), run.progress)
+            # The map records the model's name, so the model is not run as a draft.
+            model = Path(folder, Path(destinations.results.get("MODEL", "unsaved")).name)
+            learnt = learn(lesson, model, output, run.progress)
+            if draft := destinations.optional_draft("MODEL"):
+                shutil.copyfile(model, draft)
         destinations.write("DOUBTS", _doubts_table(learnt))
         if report := destinations.optional_draft("REPORT"):
-            write_learning_report(learnt, lesson.image.name, report)
+            write_learning_report(learnt, lesson.image, describe(output, tr("Learnt classes")), report)
         mean_iou = learnt.validation.mean_iou
         return {"MEAN_IOU": None if math.isnan(mean_iou) else mean_iou}
 

@@ -13,6 +13,7 @@ from ..legend import Legend, from_records, palette
 
 FORMAT_VERSION = 2
 KEY = "landsight"
+LEARNT_HEAD = "learnt head"  # the architecture of the models that learn writes
 # What Deepness is told for a model that names no tile size or overlap.
 DEEPNESS_TILE = 512
 _DEEPNESS_OVERLAP = 15  # per cent

@@ -13,6 +13,7 @@ from ..geo.grid import Window
 from ..rasters.origin import image_record
 from ..rasters.raster import LEARNT_GROUND
 from ..rasters.writing import ClassWriter, class_storage, measure_writer
+from .description import LEARNT_HEAD
 from .imagery import Imagery
 from .labelling import NO_CHANNEL
 from .predictor import Predictor
@@ -36,8 +37,9 @@ def write_map(
     # A model that returns labels does not say how many classes it has, so the map has to show it.
     count_is_unknown = predictor.output_spec.meaning == "labels"
     occurs = np.zeros(256, bool)
+    is_learnt = predictor.description.architecture == LEARNT_HEAD
     about = {
-        "method": "segmentation network",
+        "method": "learnt from labels" if is_learnt else "segmentation network",
         **image_record(imagery.raster),
         "model": model_name,
         "bands": ",".join(map(str, imagery.bands)),

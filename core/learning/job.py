@@ -33,7 +33,7 @@ from .fitting import fit_head
 from .head import Head
 from .labelled import Labelled
 from .messages import WriteModel
-from .validation import Validation, cross_validate
+from .validation import Validation, cross_validate, is_network_worth_it
 from .views import Measured, View, network_view, plain_view
 
 MAX_LEARNT_CLASSES = 64
@@ -161,9 +161,10 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
         progress.report((number + 1) / (len(views) + 1))
         labelled = Labelled(each.features[is_valid], classes, examples.polygons, examples.areas)
         trials.append(_try(view, labelled, lesson.seed, progress.quiet()))
-    # Where nothing could be tested, the merits are NaN, and the plain view stays.
-    is_network_better = trials[-1].validation.merit > trials[0].validation.merit
-    best = trials.pop() if is_network_better else trials.pop(0)
+    polygons = np.bincount(classes[np.unique(examples.polygons, return_index=True)[1]])
+    scores = [trial.validation for trial in trials]
+    uses_network = len(scores) > 1 and is_network_worth_it(scores[1], scores[0], polygons.sum())
+    best = trials.pop() if uses_network else trials.pop(0)
 
     view = best.view
     head = _fitter(view, best.scene, lesson.seed)(best.labelled)
@@ -177,11 +178,10 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
         scene = view.across(image.in_file(image.grid.whole), np.random.default_rng(lesson.seed), progress.quiet())
     mapped = np.bincount(head.scores(scene.features).argmax(1), minlength=len(legend))
     unlabelled = scene.only(~_is_near(scene, examples))
-    polygons = np.bincount(classes[np.unique(examples.polygons, return_index=True)[1]])
     return Learnt(
         description=description,
         bands=view.imagery.bands,
-        uses_network=is_network_better,
+        uses_network=uses_network,
         validation=best.validation,
         rival=trials[0].validation if trials else None,
         polygons=polygons,
@@ -189,7 +189,7 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
         shares=mapped / max(mapped.sum(), 1),
         doubts=find_doubts(head, view.layout, unlabelled.features, unlabelled.rows, unlabelled.columns),
         grid=view.imagery.raster.grid,
-        notes=_notes(best.validation, legend, is_network_better),
+        notes=_notes(best.validation, legend, uses_network),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,18 +11,19 @@ import numpy as np
 from ..accuracy.matrix import score
 from ..arithmetic import mean_of_known
 from ..progress import Progress
-from .head import Head, softmax
+from .head import Head
 from .labelled import Labelled
 
 FOLDS = 4
+_NEEDS_NO_HELP = 0.98  # mean IoU
+_CHANCE = 0.7  # the difference in mean IoU that chance explains, times the root of the number of polygons
 
 
 @dataclass(frozen=True)
 class Validation:
-    """Error matrices over the labelled pixels. Rows are the map's classes, and columns those of the labels."""
+    """The error matrix over the labelled pixels. Rows are the map's classes, and columns those of the labels."""
 
     counts: np.ndarray
-    expected: np.ndarray  # the same from the probabilities, which also tells two heads apart that make no error
 
     @property
     def is_tested(self) -> np.ndarray:
@@ -33,10 +35,16 @@ class Validation:
         """Over the tested classes; NaN if there are none."""
         return mean_of_known(score(self.counts).iou[self.is_tested])
 
-    @property
-    def merit(self) -> float:
-        """What heads are compared by; NaN if no class was tested."""
-        return self.mean_iou + mean_of_known(score(self.expected).iou[self.is_tested])
+
+def is_network_worth_it(with_network: Validation, without: Validation, polygons: int) -> bool:
+    """Whether to keep the network's features: unless the rest needs no help, or does clearly better without them.
+
+    With a few dozen polygons, the two scores differ by 0.1 through chance alone. On aerial imagery, the features made
+    the better map in 15 of 16 trials, although they had the higher score in only 5.
+    """
+    if not without.mean_iou < _NEEDS_NO_HELP:  # or there is no score
+        return False
+    return with_network.mean_iou > without.mean_iou - _CHANCE / math.sqrt(polygons)
 
 
 def folds_of(classes: np.ndarray, polygons: np.ndarray, seed: int) -> np.ndarray:
@@ -59,7 +67,7 @@ def folds_of(classes: np.ndarray, polygons: np.ndarray, seed: int) -> np.ndarray
 def cross_validate(labelled: Labelled, fit: Callable[[Labelled], Head], seed: int, progress: Progress) -> Validation:
     """Fits a head without each fold in turn, and scores it on that fold."""
     unit = np.eye(labelled.classes.max() + 1)
-    counts, expected = np.zeros_like(unit), np.zeros_like(unit)
+    counts = np.zeros_like(unit)
     folds = folds_of(labelled.classes, labelled.polygons, seed)
     for fold in np.unique(folds[folds >= 0]):
         progress.check()
@@ -67,5 +75,4 @@ def cross_validate(labelled: Labelled, fit: Callable[[Labelled], Head], seed: in
         scores = fit(labelled.only(folds != fold)).scores(held_out.features)
         truth = unit[held_out.classes] * held_out.areas[:, None]
         counts += unit[scores.argmax(1)].T @ truth
-        expected += softmax(scores).T @ truth
-    return Validation(counts, expected)
+    return Validation(counts)

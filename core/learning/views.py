@@ -18,7 +18,7 @@ from ..arithmetic import round_up
 from ..geo.grid import Window
 from ..geo.ground import pixel_size
 from ..inference.band_order import SPECTRUM
-from ..inference.description import Description
+from ..inference.description import LEARNT_HEAD, Description
 from ..inference.imagery import MAX_COARSENESS, Imagery, grid_at
 from ..inference.network import variant_path
 from ..inference.predictor import MIN_SAMPLES, SAMPLE_SIDE
@@ -36,7 +36,6 @@ from ..training.stretch import training_stretch
 from .examples import SIDE
 from .messages import CELL, TEXTURE_HALO, DescribeModel, Layout, Measure, Prepare, Recipe
 
-ARCHITECTURE = "learnt head"
 _COARSEST_FOR_NETWORK = 1.25  # metres: twice the shipped model's pixel size
 # The scene is sampled in many small chips, at about this many pixels. Their halo is narrow, as they are only counted.
 _SCENE_CHIPS, _SCENE_CHIP_SIDE, _SCENE_HALO = 64, 48, 16
@@ -140,7 +139,7 @@ def plain_view(image: Raster, channels: Channels, service: Service, progress: Pr
         bands=channels.names,
         pixel_size=_own_pixel_size(image),
         stretch=training_stretch([image], channels, tone=False, progress=progress),
-        architecture=ARCHITECTURE,
+        architecture=LEARNT_HEAD,
         halo=TEXTURE_HALO,
         stride=CELL,
     )
@@ -171,7 +170,7 @@ def network_view(image: Raster, channels: Channels, service: Service, progress: 
         bands=names,
         pixel_size=max(size, shipped.pixel_size or size),
         stretch=training_stretch([image], toned, tone=True, progress=progress),
-        architecture=ARCHITECTURE,
+        architecture=LEARNT_HEAD,
         halo=shipped.halo,
         stride=shipped.stride,
         learnt_ground=shipped.learnt_ground,

@@ -10,14 +10,17 @@ from ..accuracy.matrix import score
 from ..language import tr
 from ..learning.job import Learnt
 from ..legend import Legend
+from ..rasters.raster import Raster
 from .charts import heat_map
+from .maps import raster_figures
 from .page import Html, bullets, cards, percent, swatch, table, tag, translated, whole_number, write_page
+from .provenance import how_made
 
 _ENOUGH_LABELS = 5  # of a class
 _WORTH_MENTIONING = 0.1  # of a class's labelled pixels, mapped as one other class
 
 
-def write_learning_report(learnt: Learnt, image_name: str, path: Path) -> None:
+def write_learning_report(learnt: Learnt, image: Raster, mapped: Raster, path: Path) -> None:
     """Writes how well the labels were learnt, and what to label next."""
     legend = translated(learnt.description.classes)
     counts = learnt.validation.counts
@@ -35,16 +38,18 @@ def write_learning_report(learnt: Learnt, image_name: str, path: Path) -> None:
     )
     write_page(
         path,
-        tr("Classes learnt on {name}", name=image_name),
+        tr("Classes learnt on {name}", name=image.name),
         tag("p", lead, class_="lead"),
         cards(headline),
+        raster_figures(mapped, mapped.name, image),
         tag("h2", tr("What to label next")),
         bullets(_advice(learnt, legend)),
         tag("h2", tr("By class")),
         _class_table(learnt, legend),
         *matrix,
         tag("h2", tr("Method")),
-        bullets([*learnt.notes, *_method(learnt)]),
+        bullets([*learnt.notes, *_rival(learnt)]),
+        how_made([mapped]),
     )
 
 
@@ -90,16 +95,14 @@ def _class_table(learnt: Learnt, legend: Legend) -> Html:
     return table(headings, rows)
 
 
-def _method(learnt: Learnt) -> list[str]:
-    description = learnt.description
-    bands = [name or str(band) for name, band in zip(description.bands, learnt.bands, strict=True)]
-    sentences = [f"{tr('Bands')}: {', '.join(bands)}."]
-    if description.pixel_size:
-        sentences.append(f"{tr('Pixel size')}: {description.pixel_size:g} m.")
-    if learnt.rival and learnt.rival.is_tested.any():
-        other = percent(learnt.rival.mean_iou)
-        if learnt.uses_network:
-            sentences.append(tr("Without the shipped network's features, the mean IoU was {score}.", score=other))
-        else:
-            sentences.append(tr("The shipped network's features did not help. They scored {score}.", score=other))
-    return sentences
+def _rival(learnt: Learnt) -> list[str]:
+    """How the other choice of features scored, if there was one."""
+    if not learnt.rival or not learnt.rival.is_tested.any():
+        return []
+    other = percent(learnt.rival.mean_iou)
+    if not learnt.uses_network:
+        return [tr("The shipped network's features did not help. They scored {score}.", score=other)]
+    sentences = [tr("Without the shipped network's features, the mean IoU was {score}.", score=other)]
+    if learnt.rival.mean_iou > learnt.validation.mean_iou:
+        sentences.append(tr("Chance explains that difference, and the features usually give the better map."))
+    return [" ".join(sentences)]
