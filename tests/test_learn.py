@@ -1,5 +1,6 @@
 """`learn`, through its id: what it maps, how it scores itself, and the model that it writes."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,12 @@ import shapely
 from qgis.core import QgsFeature, QgsGeometry, QgsProject, QgsVectorLayer
 from support import LEFT, TOP, cells, centre, moved, opened, patchy, pixels, raster, records, refused, run, vector
 
+from landsight.algorithms.support import styles
 from landsight.core.inference.description import Description
 from landsight.core.learning import fitting
 from landsight.core.learning.messages import Measure, Prepare, Recipe, WriteModel
 from landsight.core.package import SHIPPED_MODEL
-from landsight.core.rasters.raster import Raster
+from landsight.core.rasters.raster import Raster, describe
 from landsight.core.runtime.service import Service
 
 SIDE = 20  # of the squares of one class
@@ -227,6 +229,16 @@ def test_the_numbers_and_the_order_of_the_labels_do_not_change_the_map():
     assert np.array_equal(pixels("second.tif"), renumbered[pixels("first.tif")])
 
 
+def test_the_map_has_the_colours_of_the_labels():
+    values, truth = scene()
+    places = squares(truth)
+    layer = QgsVectorLayer(vector("labels.gpkg", boxes(places), class_=NAMES[truth[tuple(places.T)]]))
+    colours = {"meadow": "#aabb00", "pine": "#006600", "water": "#0000ff"}
+    styles.categorised("class", [(name, name, colour) for name, colour in colours.items()])(layer)
+    run("learn", INPUT=raster("image.tif", values, pixel=10), REFERENCE=layer, OUTPUT="map.tif")
+    assert {entry.name: entry.colour for entry in describe("map.tif").legend.values()} == colours
+
+
 def test_labels_of_one_class_are_refused():
     values, truth = scene()
     refused("two classes or more", "learn", **inputs(values, truth, squares(truth)[:4]), OUTPUT="map.tif")
@@ -248,3 +260,9 @@ def test_the_shipped_network_helps_on_aerial_imagery_and_tiles_leave_no_seams(da
     assert (pixels("again.tif") == pixels("map.tif")).mean() > 0.995, (
         "as for the shipped model, the halo is not all that it sees"
     )
+
+
+def test_a_stored_model_still_makes_its_map():
+    folder = Path(__file__).parent / "stored" / "learnt-head"
+    run("segment", INPUT=shutil.copy(folder / "image.tif", "."), MODEL=folder / "model.onnx", OUTPUT="map.tif")
+    assert (pixels("map.tif") == pixels(folder / "map.tif")).mean() > 0.999

@@ -22,7 +22,7 @@ def as_qml(styled: QgsMapLayer) -> str:
     """A layer's symbols, aliases, form and columns, in QGIS's style format."""
     document = QDomDocument()
     category = QgsMapLayer.StyleCategory
-    kept = category.Symbology | category.Fields | category.Forms | category.AttributeTable
+    kept = category.Symbology | category.Labeling | category.Fields | category.Forms | category.AttributeTable
     styled.exportNamedStyle(document, categories=kept)
     return document.toString()
 

@@ -117,6 +117,7 @@ class CodeReader:
         standard = FOREST_MAP_NAMES if is_forest_map else {}
         legend = self._style.legend({code: Entry(code, name, "") for code, name in standard.items()})
         names: dict[Code, str] = {}
+        colours: dict[Code, str] = {}
         in_other_field = self._names_in_other_field()
         for code, spelling in self._spellings.items():
             name = self._style.name_of(spelling)
@@ -124,6 +125,7 @@ class CodeReader:
                 name = in_other_field.get(code, name)
             if isinstance(code, str):
                 names[code] = name or spelling
+                colours[code] = self._style.colour_of(spelling)
             elif code is not None and name and code not in standard:
                 legend[code] = Entry(code, name, self._style.colour_of(code))
         return Codes(
@@ -131,6 +133,7 @@ class CodeReader:
             legend,
             egis_level=egis.level_of_field(values, self._layer.field_names),
             names=names,
+            colours=colours,
             is_forest_map=is_forest_map,
             hidden=frozenset(self._hidden),
             layer=self._layer.name,

@@ -45,6 +45,7 @@ class Codes:
     egis_level: int | None = None  # None unless they are EGIS codes
     is_ours: bool = False  # a map that Landsight wrote, whose legend is complete
     names: dict[Code, str] = field(default_factory=dict)  # of text codes: as the user spells or labels them
+    colours: dict[Code, str] = field(default_factory=dict)  # of text codes: as the layer's style shows them
     is_forest_map: bool = False  # the codes of 임상도
     hidden: frozenset[Code] = frozenset()  # codes that occur, but that the layer's style does not show
     layer: str = ""  # its name, for messages
@@ -94,6 +95,7 @@ def pooled(codes: Sequence[Codes]) -> Codes:
             values=joined.values | later.values,
             legend=later.legend | joined.legend,
             names=later.names | joined.names,
+            colours=later.colours | joined.colours,
             hidden=joined.hidden | later.hidden,
         )
     return joined
@@ -112,7 +114,7 @@ def as_given(codes: Codes, table: ClassMap | None) -> ClassMap:
     classes: dict[Code, int] = {word: value for value, word in enumerate(words, start=highest_number + 1)}
     legend = (egis.legend() if codes.egis_level else {}) | codes.legend
     for word, value in classes.items():
-        legend[value] = Entry(value, name=codes.names.get(word, str(word)), colour="")
+        legend[value] = Entry(value, name=codes.names.get(word, str(word)), colour=codes.colours.get(word, ""))
     return ClassMap(classes, legend=legend, description=tr("Codes were taken as classes."))
 
 

@@ -24,7 +24,11 @@ def how_made(maps: Sequence[Raster]) -> Html:
 def _facts(mapped: Raster) -> dict[str, str]:
     """Each fact by its heading. One that is not known is empty."""
     about, grid = mapped.about, mapped.grid
-    methods = {"NDVI thresholds": tr("NDVI thresholds"), "segmentation network": tr("Segmentation network"), "learnt from labels": tr("Learn from a few labels")}
+    methods = {
+        "NDVI thresholds": tr("NDVI thresholds"),
+        "segmentation network": tr("Segmentation network"),
+        "learnt from labels": tr("Learn from a few labels"),
+    }
     method = about.get("method", "")
     rule = {name: text for name, _, text in (part.partition("=") for part in about.get("rule", "").split())}
     return {
