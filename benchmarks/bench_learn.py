@@ -107,12 +107,12 @@ def _read(path: Path) -> np.ndarray:
     return gdal.Open(str(scenes.existing(path))).ReadAsArray()
 
 
-def _side_by_side(folder: Path, chosen: slice, across: int) -> list[np.ndarray]:
-    """Some of a folder's patches as one image, and their labels likewise."""
-    paths = sorted(scenes.existing(folder).glob("*_image.tif"))[chosen]
+def _side_by_side(folder: Path, chosen: slice, across: int, places: tuple[str, ...] = ("",)) -> list[np.ndarray]:
+    """Some of a folder's patches as one image, and their labels likewise. Their names begin with one of `places`."""
+    paths = [path for path in sorted(scenes.existing(folder).glob("*_image.tif")) if path.name.startswith(places)]
     mosaics = []
     for kind in ("_image", "_labels"):
-        patches = [_read(path.with_name(path.name.replace("_image", kind))) for path in paths]
+        patches = [_read(path.with_name(path.name.replace("_image", kind))) for path in paths[chosen]]
         mosaics.append(np.block([patches[start : start + across] for start in range(0, len(patches), across)]))
     return mosaics
 
@@ -134,15 +134,22 @@ def zion(data: Path) -> Scene:
 
 
 def surveys(data: Path) -> Scene:
-    """Nine aerial patches of eight surveys, at 0.6 m. models/forest.md says whether the shipped model has seen them."""
+    """Nine aerial patches of eight surveys, at 0.6 m. The shipped model learnt from them, which flatters the score."""
     bands, labels = _side_by_side(data / "forest" / "flair-patches", slice(9), across=3)
     averaged = bands.reshape(4, 512, 3, 512, 3).mean((2, 4)).round().astype(np.uint8)
     return Scene(averaged, _forest_types(labels[1::3, 1::3], 7, 6, [15, 16, 17, 19]), 0.6)
 
 
+def counties(data: Path) -> Scene:
+    """Nine NAIP scenes of counties that the shipped model has not seen. Their stands are model-labelled."""
+    places = ("ar039", "mo075", "tx159", "nm039", "or029", "wa009", "wa031", "wa053", "wa063")
+    bands, truth = _side_by_side(data / "forest" / "naip-stands", slice(0, 36, 4), across=3, places=places)
+    return Scene(bands, truth, 0.6)
+
+
 def learn_accuracy(data: Path) -> None:
     """Mean IoU from seven patches a class, against the random forest on the same pixels."""
-    for make, at_least in ((sentinel, 0.06), (zion, 1e-9), (surveys, 0.15)):
+    for make, at_least in ((sentinel, 0.06), (zion, 1e-9), (surveys, 0.15), (counties, 0.15)):
         scene = make(data)
         scores = []
         for seed in range(DRAWS):
