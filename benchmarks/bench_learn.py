@@ -1,6 +1,7 @@
 """Benchmarks of learning from a few labels: its maps, its corrections, its speed and its memory.
 
-The method was chosen on the even-numbered Sentinel-2 patches and on the north of Zion. These cases use the others.
+The method was chosen on the even-numbered Sentinel-2 patches, the north of Zion, and French aerial imagery. The cases
+here use other ground, except for `surveys`.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from .regression import bumps_at, main_directions, regress, squared_distances, t
 from .repairs import repaired
 from .typicality import by_agreement, by_ground
 
-# These were chosen on half of the Sentinel-2 patches, a part of Zion, and aerial imagery; the benchmarks use other ground.
+# These were chosen on half of the Sentinel-2 patches, the north of Zion, and French aerial imagery.
 _PENALTY = 0.012  # on the squares of the weights
 _BIAS_INPUT = 10.0  # a large constant input, so that the bias is hardly penalised
 _COLOUR_DIRECTIONS = 5

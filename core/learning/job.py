@@ -38,7 +38,7 @@ from .views import Measured, View, network_view, plain_view
 
 MAX_LEARNT_CLASSES = 64
 # Small tiles stay in the processor's cache. The network's are larger, because its halo is wide.
-_PLAIN_TILE, _NETWORK_TILE = 256, 672
+_PLAIN_TILE, _NETWORK_TILE = 256, 512
 
 
 @dataclass(frozen=True)
