@@ -311,9 +311,9 @@ def _metadata_from_sheets(path: str, label: str) -> dict[str, str]:
 def _with_stored_names(style: Style, stored: Legend) -> Style:
     """A style in which a label that only translates the file's name of a class is that name again."""
     categories = dict(style.categories)
-    for value, category in style.categories.items():
-        if value in stored and category.name == shown_name(stored[value].name):
-            categories[value] = replace(category, name=stored[value].name)
+    for value, entry in stored.items():
+        if value in categories and categories[value].name == shown_name(entry.name):
+            categories[value] = replace(categories[value], name=entry.name)
     return replace(style, categories=categories)
 
 
