@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from qgis.core import (
     QgsApplication,
@@ -62,12 +63,15 @@ def test_a_loaded_map_has_a_korean_legend_while_files_keep_their_names():
         context.layerToLoadOnCompletionDetails(path).postProcessor().postProcessLayer(layer, context, None)
         QgsProject.instance().addMapLayer(layer)
         run("stands", INPUT=layer, MINIMUM_AREA=0, OUTPUT="stands.gpkg")
+        later = raster("later.tif", np.ones_like(pixels(path)))
+        run("changes", BEFORE="stands.gpkg", AFTER=later, OUTPUT="changes.gpkg")
 
     shown = {entry.label: entry.color.alpha() for entry in layer.renderer().classes()}
     assert shown == {"활엽수": 255, "침엽수": 255, "기타": 0}
     stored = opened(path)
     assert stored.GetRasterBand(1).GetCategoryNames()[1:] == ["Deciduous", "Coniferous", "Other"]
-    assert {"Deciduous", "Coniferous", "Other"} >= set(column("stands.gpkg", "name")) != set()
+    assert set(column("stands.gpkg", "name")) == {"Deciduous", "Coniferous", "Other"}
+    assert set(column("changes.gpkg", "from_name")) == {"Coniferous", "Other"}
 
 
 @pytest.mark.parametrize(

@@ -97,8 +97,8 @@ def _no_overlap(blocks: Features, cover: Raster | Features, codes: Codes) -> Lan
     """The error for blocks that meet no class. It gives both extents in the cover's CRS."""
     cover_crs, cover_bounds = _crs_and_bounds(cover)
     block_bounds = transform_bounds(blocks.bounds, blocks.crs, cover_crs) if blocks.bounds else None
-    block_extent = extent_text(block_bounds) if block_bounds else "empty"
-    cover_extent = extent_text(cover_bounds) if cover_bounds else "empty"
+    block_extent = extent_text(block_bounds) if block_bounds else tr("empty")
+    cover_extent = extent_text(cover_bounds) if cover_bounds else tr("empty")
     return LandsightError(
         tr(
             "No block of {blocks} ({block_extent}) overlaps a class of {cover} ({cover_extent}; codes met: {codes}). "

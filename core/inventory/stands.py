@@ -18,7 +18,7 @@ from ..labels.matching import Codes, as_given, forest_types
 from ..labels.raster_reference import RasterReference, align_raster
 from ..labels.window_labels import WindowLabels, too_many_values
 from ..language import tr
-from ..legend import MAX_CLASSES, MIXED, Entry, Legend, complete
+from ..legend import MAX_CLASSES, MIXED, Entry, Legend, complete, shown_name
 from ..progress import SILENT, Progress
 from ..rasters.raster import Cells, Raster
 from ..rasters.writing import ClassWriter, class_storage
@@ -230,7 +230,7 @@ def _log_hectares(stands: Stands, settings: StandSettings, progress: Progress) -
         progress.info(
             tr(
                 "{name}: {hectares:,.2f} ha in stands ({count:,}), and {mapped:,.2f} ha in the map's pixels.",
-                name=entry.name,
+                name=shown_name(entry.name),
                 hectares=areas[classes == index].sum() / SQUARE_METRES_PER_HECTARE,
                 count=int((classes == index).sum()),
                 mapped=as_pixels[index] / SQUARE_METRES_PER_HECTARE,

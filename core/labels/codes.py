@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from ..errors import LandsightError
 from ..geo.features import Features
 from ..language import tr
-from ..legend import Entry
+from ..legend import Entry, shown_name
 from . import egis
 from .classmap import MAX_CODES, Code, as_code
 from .matching import FOREST_MAP_FIELDS, FOREST_MAP_NAMES, Codes
@@ -121,8 +121,10 @@ class CodeReader:
         in_other_field = self._names_in_other_field()
         for code, spelling in self._spellings.items():
             name = self._style.name_of(spelling)
-            if code is not None and plain(name) in ("", plain(spelling)):
-                name = in_other_field.get(code, name)
+            stored = "" if code is None else in_other_field.get(code, "")
+            # A label that only repeats the code, or translates the stored name, adds nothing.
+            if stored and (plain(name) in ("", plain(spelling)) or name == shown_name(stored)):
+                name = stored
             if isinstance(code, str):
                 names[code] = name or spelling
                 colours[code] = self._style.colour_of(spelling)

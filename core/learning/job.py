@@ -99,8 +99,12 @@ def _read_labels(lesson: Lesson, progress: Progress) -> tuple[Drawn, Legend, lis
     classes = sorted(class_map.classes_of(codes.values))
     if len(classes) > MAX_LEARNT_CLASSES:
         raise LandsightError(
-            f"The labels have {len(classes)} classes; the limit is {MAX_LEARNT_CLASSES}. Check that FIELD holds "
-            "classes, or group them with a CLASS_MAP."
+            tr(
+                "The labels have {count} classes; the limit is {max_learnt_classes}. Check that FIELD holds classes, "
+                "or group them with a CLASS_MAP.",
+                count=len(classes),
+                max_learnt_classes=MAX_LEARNT_CLASSES,
+            )
         )
     legend = complete(classes, for_new_map(classes, class_map.legend))
     _require_two_classes(classes, legend)
@@ -127,10 +131,13 @@ def _open_labels(source: Raster | Features, image: Raster, field: str, progress:
 
 def _require_two_classes(classes: Sequence[int], legend: Legend) -> None:
     if len(classes) < 2:
-        found = listed([class_label(value, legend) for value in classes]) or "none"
+        found = listed([class_label(value, legend) for value in classes])
         raise LandsightError(
-            f"Learning needs labels of two classes or more on valid image pixels, but found: {found}. "
-            "Label some of the other ground too, and check FIELD and CLASS_MAP."
+            tr(
+                "Learning needs labels of two classes or more on valid image pixels, but found: {found}. Label some "
+                "of the other ground too, and check FIELD and CLASS_MAP.",
+                found=found,
+            )
         )
 
 
@@ -153,7 +160,12 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
     values, classes = np.unique(examples.classes, return_inverse=True)
     _require_two_classes(values.tolist(), legend)
     if lost := [class_label(value, legend) for value in legend if value not in values]:
-        progress.warn(f"No label lies on a valid pixel of the image for: {listed(lost)}. The map lacks these classes.")
+        progress.warn(
+            tr(
+                "No label lies on a valid pixel of the image for: {lost}. The map lacks these classes.",
+                lost=listed(lost),
+            )
+        )
     legend = {value: legend[value] for value in values.tolist()}
 
     trials = []

@@ -77,7 +77,14 @@ def run_study(study: Study, maps: dict[str, Path], folder: Path, progress: Progr
 
     # The quick methods come first, so that a reference that cannot be learnt from is found out early.
     if methods.ndvi:
-        progress.info(f"{NDVI}: red is band {methods.ndvi.red} and near infrared is band {methods.ndvi.nir}.")
+        progress.info(
+            tr(
+                "{method}: red is band {red} and near infrared is band {nir}.",
+                method=NDVI,
+                red=methods.ndvi.red,
+                nir=methods.ndvi.nir,
+            )
+        )
         rule, legend, _ = fit_rule(methods.ndvi, reference, study.class_map, "fitting", progress.part(0.05, 0.1), None)
         map_classes(methods.ndvi, rule, legend, maps[NDVI], None, progress.part(0.1, 0.15), None)
         progress.info("THRESHOLDS={THRESHOLDS} CLASSES={CLASSES}".format(**rule.as_text()))
