@@ -12,6 +12,7 @@ from support import BGRN, forest_scene, raster, refused, run
 from landsight.core.blocks.thumbnail import Thumbnail
 from landsight.core.legend import VEGETATION
 from landsight.core.rasters import preview
+from landsight.core.rasters.origin import recorded_image
 from landsight.core.rasters.raster import describe
 from landsight.core.reports.maps import map_figures, raster_figures
 
@@ -122,3 +123,10 @@ def test_a_picture_of_blocks_has_a_scale_bar_unless_it_is_one_point(side, has_ba
     thumbnail = Thumbnail((200_000, 500_000, 200_000 + side, 500_000 + side), "EPSG:5186")
     figures = map_figures(thumbnail.grid, [("Map", thumbnail.coloured(np.empty(0, int)))], VEGETATION)
     assert ("</i>200 m" in figures) == ('class="scale"' in figures) == has_bar
+
+
+def test_a_map_does_not_tell_in_which_folder_its_image_lies():
+    image = raster("secret client/image.tif", forest_scene()[0], names=BGRN)
+    run("classifyndvi", INPUT=image, THRESHOLDS="0.1,0.53", OUTPUT="maps/map.tif")
+    assert not [path for path in Path("maps").iterdir() if b"secret client" in path.read_bytes()]
+    assert recorded_image(describe("maps/map.tif")).path == image

@@ -2,37 +2,50 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 from ..errors import LandsightError
+from ..runtime.paths import home
 from .raster import Raster, describe
 
 # Items of `Raster.about`.
-SOURCE, IMAGE_PATH, IMAGE_BYTES = "source", "image_path", "image_bytes"
+SOURCE, IMAGE_FILE, IMAGE_KEY, IMAGE_BYTES = "source", "image_file", "image_key", "image_bytes"
 
 
 def image_record(image: Raster) -> dict[str, str]:
-    """What a map made from this image should store in its `about`. Only a file on disk has its path stored."""
+    """What a map made from this image should store in its `about`.
+
+    Maps are shared, and folder names tell of their owner. So a map gets only the file's name and a key. The whole path
+    stays in Landsight's own folder, under that key.
+    """
     record = {SOURCE: image.name}
-    if os.path.isfile(image.path):
-        record |= {IMAGE_PATH: image.path, IMAGE_BYTES: str(os.path.getsize(image.path))}
-    return record
+    if not os.path.isfile(image.path):
+        return record
+    key = hashlib.sha256(os.fsencode(image.path)).hexdigest()[:24]
+    with suppress(OSError):  # A report can do without its image.
+        _path_note(key).parent.mkdir(parents=True, exist_ok=True)
+        _path_note(key).write_bytes(os.fsencode(image.path))
+    return record | {IMAGE_FILE: Path(image.path).name, IMAGE_KEY: key, IMAGE_BYTES: str(os.path.getsize(image.path))}
+
+
+def _path_note(key: str) -> Path:
+    return home() / "images" / key
 
 
 def recorded_image(mapped: Raster) -> Raster | None:
     """The image that a map was made from, if it is still where it was, or lies beside the map.
 
-    A file of another size is taken to be another image. A map from someone else never makes this ask a server.
+    A file of another size is taken to be another image. A map from someone else can name no other place.
     """
-    recorded = mapped.about.get(IMAGE_PATH, "")
-    if not recorded:
+    key = mapped.about.get(IMAGE_KEY, "")
+    if not key.isalnum():
         return None
-    places = [Path(mapped.path).parent / file_name(recorded)]
-    drive = PureWindowsPath(recorded).drive
-    is_on_another_server = drive.startswith("\\\\") and drive != PureWindowsPath(mapped.path).drive
-    if not is_on_another_server:
-        places.insert(0, Path(recorded))
+    places = [Path(mapped.path).parent / PureWindowsPath(mapped.about.get(IMAGE_FILE, "")).name]
+    if os.path.isfile(_path_note(key)):
+        places.insert(0, Path(os.fsdecode(_path_note(key).read_bytes())))
     for place in places:
         if os.path.isfile(place) and str(os.path.getsize(place)) == mapped.about.get(IMAGE_BYTES):
             try:
