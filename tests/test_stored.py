@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from qgis.core import QgsProcessingContext, QgsProcessingModelAlgorithm, QgsRasterLayer, QgsVectorLayer
-from support import ROOT, Log, opened, pixels, records, run
+from support import ROOT, Log, metric, opened, pixels, records, run
 
 CLASSES = {1: ("Oak", "#33a02c"), 2: ("소나무", "#1f4e2c"), 7: ("Field", "#e6d8a8")}
 
@@ -74,3 +74,16 @@ def test_a_users_workflow_gives_the_same_map_and_figures(format_1):
     assert succeeded, log.text
     assert (pixels("map.tif") == pixels("workflow_map.tif")).all()
     assert_same_figures("metrics.gpkg", format_1["by_workflow"])
+
+
+@pytest.mark.parametrize(("model", "image"), [("tones", "sensor"), ("tones", "rgb"), ("learnt", "sensor")])
+def test_a_model_in_format_2_gives_the_same_map_and_remembers_its_ground(model, image):
+    shutil.copytree(ROOT / "tests/stored/model-format-2", ".", dirs_exist_ok=True)
+    stored = f"{model}_{image}.tif"
+    run("segment", INPUT=f"{image}.tif", MODEL=f"{model}.onnx", OUTPUT="map.tif")
+    assert len(np.unique(pixels(stored))) > 1
+    assert np.mean(pixels("map.tif") == pixels(stored)) >= 0.999
+    assert shown_classes("map.tif") == shown_classes(stored)
+    for path in ("map.tif", stored):
+        run("assess", INPUT=path, REFERENCE="map.tif", METRICS="metrics.gpkg")
+        assert 100 * 160 < metric("metrics.gpkg", "count")[None] < 160 * 160
