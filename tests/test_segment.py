@@ -294,8 +294,8 @@ def test_the_shipped_model_keeps_its_scores_on_places_that_it_has_not_seen(data,
 
     scenes = [scene for scene in load_scenes(data / "forest") if scene.role == TEST]
     herault = score_scenes(MODEL, [scene for scene in scenes if scene.source == "flair-herault"], "as it is", tmp_path)
-    assert herault.iou.mean() >= 0.74
+    assert herault.iou.mean() >= 0.755
     assert herault.fast == herault.scenes == 6
     rotterdam = score_scenes(MODEL, [scene for scene in scenes if scene.place == "rotterdam"], "as it is", tmp_path)
-    assert rotterdam.found[0] >= 0.8 and rotterdam.found[2] >= 0.97
+    assert rotterdam.found[0] >= 0.82 and rotterdam.found[2] >= 0.97
     assert sum(path.stat().st_size for path in MODEL.parent.glob("forest.*")) < 15e6
