@@ -56,6 +56,10 @@ class Cancelled(LandsightError):
         super().__init__(message or tr("Cancelled. No output was written."))
 
 
+class UnfitSystem(LandsightError):
+    """The computer lacks something that Landsight cannot install, such as a Python that can load its packages."""
+
+
 class WriteError(LandsightError):
     """A library such as GDAL could not write a file. Such errors seldom say why, so `Outputs` looks for the cause."""
 

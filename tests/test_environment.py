@@ -144,23 +144,3 @@ def test_packages_that_only_training_needs_are_no_warning(monkeypatch):
     monkeypatch.setattr("landsight.core.environment.check.TRAINING_PACKAGES", ("absent",))
     log = run("checkenvironment")["log"]
     assert "absent: not installed. Needed only to train" in log and "WARNING" not in log
-
-
-@pytest.mark.parametrize(
-    ("platform", "executable", "prefix", "python"),
-    [
-        ("win32", "OSGeo4W/bin/qgis-ltr-bin.exe", "OSGeo4W/apps/Python312", "OSGeo4W/apps/Python312/python.exe"),
-        ("darwin", "QGIS.app/Contents/MacOS/QGIS", "QGIS.app/Contents/MacOS", "QGIS.app/Contents/MacOS/bin/python3"),
-        ("darwin", "QGIS.app/Contents/MacOS/QGIS", "QGIS.app/Contents/Frameworks", "QGIS.app/Contents/MacOS/python"),
-        ("linux", "usr/bin/qgis.bin", "usr", "usr/bin/python{}.{}".format(*sys.version_info)),
-    ],
-)
-def test_python_is_found_where_the_executable_is_qgis(monkeypatch, platform, executable, prefix, python):
-    for name in (executable, python, "usr/bin/python"):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).touch()
-    with monkeypatch.context() as patched:
-        for name, value in (("platform", platform), ("executable", executable), ("exec_prefix", prefix)):
-            patched.setattr(sys, name, value)
-        found = paths.python_executable()
-    assert found == python

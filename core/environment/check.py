@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import platform
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from ..errors import UnfitSystem
 from ..language import tr
 from ..package import version
 from ..progress import SILENT, Progress
 from ..runtime.cards import Card, find_card
+from ..runtime.cpp_runtime import is_new_enough, newest_runtime
 from ..runtime.engine import cores, run_tasks
 from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
-from ..runtime.paths import home, python_executable
-from .probe import Failure, TryPackage, probe, try_inference
+from ..runtime.paths import home
+from .probe import Failure, TryPackage, probe, try_inference, worker_python
 from .requirements import download_command
 
 
@@ -47,7 +50,8 @@ def check(host: Sequence[Finding] = (), progress: Progress = SILENT) -> tuple[li
     findings = [
         Finding("Landsight", version()),
         *host,
-        Finding("Python", f"{platform.python_version()} ({python_executable()})"),
+        _python_finding(progress),
+        *_cpp_findings(),
         Finding("numpy", np.__version__),
         Finding(tr("System"), tr("{system}, {cores} cores", system=platform.platform(terse=True), cores=cores())),
         Finding("NVIDIA GPU", _card_text(card)),
@@ -68,6 +72,24 @@ def package_status(package: str, folders: Sequence[Path] | None = None, progress
     too_old = package == "shapely" and info.version.startswith("1.")
     found = f"{info.version} ({info.devices})" if info.devices else info.version
     return PackageStatus(usable=not too_old, found=found)
+
+
+def _python_finding(progress: Progress) -> Finding:
+    """The Python that networks run in."""
+    try:
+        program = worker_python(progress, ("onnxruntime",)).program
+    except UnfitSystem as error:
+        return Finding("Python", platform.python_version(), str(error))
+    return Finding("Python", f"{platform.python_version()} ({program})")
+
+
+def _cpp_findings() -> list[Finding]:
+    """The Visual C++ runtime that workers get, on Windows."""
+    if sys.platform != "win32":
+        return []
+    runtime = newest_runtime()
+    cure = tr("Install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe) from Microsoft's website.")
+    return [Finding("Visual C++", str(runtime or tr("not installed")), "" if is_new_enough(runtime) else cure)]
 
 
 def _install_cure() -> str:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import platform
+import secrets
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
-from ..errors import LandsightError
+from ..errors import LandsightError, UnfitSystem
 from ..progress import SILENT, Progress
 from ..runtime.cards import Card, find_card
+from ..runtime.cpp_runtime import newest_runtime, require_new_enough
 from ..runtime.imports import BASE_PACKAGES, RUNTIME_PACKAGES, TRAINING_PACKAGES
 from ..runtime.paths import group_folder, installed_folder, package_folders
 from .check import package_status
@@ -23,6 +25,7 @@ def install(with_training: bool, progress: Progress = SILENT, wheels: Path | Non
 
     With `wheels`, they come from that folder, and the network is not used.
     """
+    _refuse_unfit_system(with_training)
     # Without any of Landsight's folders, the probe sees only what QGIS itself has.
     lacking = tuple(name for name in BASE_PACKAGES if not package_status(name, folders=(), progress=progress).usable)
     groups = {"base": lacking, "runtime": RUNTIME_PACKAGES, "training": TRAINING_PACKAGES if with_training else ()}
@@ -51,14 +54,25 @@ def install(with_training: bool, progress: Progress = SILENT, wheels: Path | Non
         progress.report((index + 1) / len(groups))
 
 
+def _refuse_unfit_system(with_training: bool) -> None:
+    """Raises an error before any download if the packages could not work on this computer."""
+    require_new_enough(newest_runtime())
+    if with_training and sys.platform == "darwin" and platform.machine() == "x86_64":
+        raise UnfitSystem(
+            "Training needs PyTorch 2.5 or later, and the last PyTorch for Intel Macs is 2.2. Untick TRAINING, and "
+            "train on another computer. If this Mac has an Apple chip, use a QGIS that is built for it."
+        )
+
+
 def _install_group(
     group: str, packages: tuple[str, ...], progress: Progress, card: Card | None = None, wheels: Path | None = None
 ) -> None:
     """Installs into a new folder, which replaces the one in use only once it has been seen to work."""
     parent = group_folder(group)
     earlier = installed_folder(group)
-    parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
+    # Not tempfile.mkdtemp: on Windows, what is put in its folders can be read by its owner alone.
+    folder = parent / secrets.token_hex(4)
+    folder.mkdir(parents=True)
     try:
         requirements = requirements_for(packages, card)
         progress.status(f"Installing {', '.join(requirements[:-1])}")

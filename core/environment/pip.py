@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib.util
-import subprocess
+import os
+import subprocess  # nosec B404 # pip supports no other way to run it.
+import sys
 import sysconfig
 import tempfile
 import threading
@@ -16,8 +18,8 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import Progress
-from ..runtime.paths import python_executable
-from ..runtime.subprocesses import NO_CONSOLE
+from ..runtime.children import NO_CONSOLE
+from .probe import worker_python
 
 _OPTIONS = (
     *("--only-binary", ":all:"),
@@ -38,18 +40,20 @@ class PipFailed(LandsightError):
 
 def pip_install(requirements: list[str], folder: Path, progress: Progress, wheels: Path | None = None) -> None:
     """Installs wheels into `folder`: from the package index, or else only from the folder `wheels`."""
+    python = worker_python(progress)
     with tempfile.TemporaryDirectory() as scratch:
         source = []
         if wheels:
             source = ["--no-index", "--find-links", wheels.absolute().as_uri(), str(_numpy_stand_in(Path(scratch)))]
-        with subprocess.Popen(
-            [*_pip_command(), "install", "--target", str(folder), *_OPTIONS, *source, *requirements],
+        with subprocess.Popen(  # nosec B603 # It runs only when the user ticks INSTALL, and there is no shell.
+            [python.program, *_pip_arguments(), "install", "--target", str(folder), *_OPTIONS, *source, *requirements],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             creationflags=NO_CONSOLE,
+            env=python.environment(),
         ) as process:
             last_lines = _follow_output(process, progress)
     if process.returncode:
@@ -71,17 +75,21 @@ def _numpy_stand_in(folder: Path) -> Path:
     return path
 
 
-def _pip_command() -> list[str]:
+def _pip_arguments() -> list[str]:
+    """The arguments that make Python run pip."""
     if importlib.util.find_spec("pip"):
-        return [python_executable(), "-m", "pip"]
+        return ["-m", "pip"]
     # Some bundles have no pip installed, but do have the wheel that Python ships, which runs as it is.
     wheels = sorted(Path(sysconfig.get_path("stdlib"), "ensurepip", "_bundled").glob("pip-*.whl"))
     if wheels:
-        return [python_executable(), str(wheels[0] / "pip")]
-    raise LandsightError(
-        "This QGIS's Python has no pip. Install python3-pip with your package manager "
-        "(on Windows, with the OSGeo4W setup), and run this again."
-    )
+        return [str(wheels[0] / "pip")]
+    if sys.platform == "win32":
+        cure = "Install python3-pip with the OSGeo4W setup"
+    elif sys.platform == "darwin" or "FLATPAK_ID" in os.environ:
+        cure = "Update QGIS"
+    else:
+        cure = "Install python3-pip with your package manager"
+    raise LandsightError(f"This QGIS's Python has no pip. {cure}, and run this again.")
 
 
 def _follow_output(process: subprocess.Popen[str], progress: Progress) -> Iterable[str]:
@@ -90,8 +98,7 @@ def _follow_output(process: subprocess.Popen[str], progress: Progress) -> Iterab
     last_lines: deque[str] = deque(maxlen=_ERROR_LINES)
 
     def read() -> None:
-        assert process.stdout
-        for line in process.stdout:
+        for line in process.stdout or ():
             unread.append(line)
 
     # Reading blocks while pip is silent, so another thread does it, and this one can notice a cancel.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +15,9 @@ from ..errors import Cancelled, LandsightError
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
 from ..runtime.engine import cores
+from ..runtime.imports import import_if_installed
 from ..runtime.messages import ReplyT, Request
+from ..runtime.pythons import Python
 from ..runtime.service import Handler, Service, serve
 
 _TEST_IMAGE_SHAPE = (512, 512, 4)
@@ -63,13 +64,20 @@ class Failure:
 
 def probe(request: Request[ReplyT], folders: Sequence[Path] | None, progress: Progress) -> ReplyT | Failure:
     """The parent's side: runs one request in a fresh process, which looks for packages in `folders` first."""
-    with Service("environment.probe", "test", folders) as service:
+    package = request.package if isinstance(request, TryPackage) else "onnxruntime"
+    with Service("environment.probe", "test", folders, (package,)) as service:
         try:
             return service.call(request, progress)
         except Cancelled:
             raise
         except LandsightError as error:
             return Failure(str(error))
+
+
+def worker_python(progress: Progress, packages: tuple[str, ...] = ()) -> Python:
+    """The Python that a worker which needs these packages gets. Raises UnfitSystem if none starts."""
+    with Service("environment.probe", "test", packages=packages) as service:
+        return service.start(progress).python
 
 
 def try_inference(folders: Sequence[Path] | None, progress: Progress) -> InferenceInfo | Failure:
@@ -89,12 +97,9 @@ def main(requests: IO[bytes], replies: IO[bytes]) -> None:
 
 
 def _try_package(request: TryPackage, progress: Progress) -> PackageInfo:
-    try:
-        module = importlib.import_module(request.package)
-    except ModuleNotFoundError as error:
-        if error.name == request.package:
-            return PackageInfo(version="")
-        raise  # The package is there, but something that it needs is not.
+    module = import_if_installed(request.package)
+    if module is None:
+        return PackageInfo(version="")
     devices = _devices(request.package, module)
     return PackageInfo(version=str(module.__version__), devices=devices)
 

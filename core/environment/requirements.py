@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from platform import machine
 
 import numpy as np
 
@@ -46,6 +47,8 @@ def has_cuda_runtime(wheels: Path) -> bool:
 def download_command(packages: Sequence[str], card: Card | None, platform: str = sysconfig.get_platform()) -> str:
     """The command that, on another computer, fills a folder with the wheels that this one needs."""
     system, *_, processor = platform.split("-")
+    if processor == "universal2":  # Python has code for both kinds of Mac, but a package has it for one.
+        processor = machine()
     if system == "linux":
         tags = [f"{tag}_{processor}" for tag in _LINUX_TAGS]
     else:

@@ -287,7 +287,7 @@ def _overruled(description: Description, settings: ModelSettings) -> Description
 
 def _open(settings: ModelSettings, threads: int, progress: Progress) -> tuple[Service, Opened]:
     """Starts a worker, and opens the model in it. If CUDA ends the worker, `auto` starts another for the CPU."""
-    service = Service("inference.worker", "ONNX Runtime")
+    service = Service("inference.worker", "ONNX Runtime", packages=("onnxruntime",))
     request = Open(model=settings.path, device=settings.device, threads=threads, bands=len(settings.bands))
     try:
         return service, service.call(request, progress)

@@ -76,7 +76,7 @@ def learn(lesson: Lesson, model: Path, output: Path, progress: Progress = SILENT
     """Writes a model to `model`, and the map that it makes of the image to `output`."""
     whole = lesson.image.uncut()
     channels = choose_channels([whole], lesson.bands, start=None)
-    with Service("learning.worker", "ONNX Runtime") as service:
+    with Service("learning.worker", "ONNX Runtime", packages=("onnxruntime",)) as service:
         drawn, legend, notes = _read_labels(lesson, progress.part(0, 0.1))
         views = [plain_view(whole, channels, service, progress), network_view(whole, channels, service, progress)]
         learnt = _fit(lesson, [view for view in views if view], drawn, legend, model, progress.part(0.1, 0.4))

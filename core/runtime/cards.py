@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
+import subprocess  # nosec B404 # NVIDIA's program nvidia-smi is the way to ask the driver without loading it.
 from dataclasses import dataclass
 
-from .subprocesses import NO_CONSOLE
+from .children import NO_CONSOLE
 
 # CUDA 13 and cuDNN 9.11 dropped the cards before Turing (GTX 16 and RTX 20), whose compute capability this is.
 TURING = 7.5
@@ -72,7 +72,7 @@ def _query(fields: tuple[str, ...]) -> list[list[str]]:
     if program is None:
         return []
     try:
-        finished = subprocess.run(
+        finished = subprocess.run(  # nosec B603 # The arguments are constants, and there is no shell.
             [program, f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits"],
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -5,12 +5,16 @@ from __future__ import annotations
 import importlib
 from types import ModuleType
 
-from ..errors import LandsightError
+from ..errors import LandsightError, UnfitSystem
+from .cpp_runtime import load_runtime, require_new_enough
+from .pythons import MACOS_CURE
 
 CHECK = "Run Landsight > Check environment (landsight:checkenvironment)"
 BASE_PACKAGES = ("shapely", "scipy", "charset_normalizer")
 RUNTIME_PACKAGES = ("onnxruntime", "onnx")
 TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors")
+# What macOS says when a signed program, such as the Python in QGIS's bundle, loads a library that others have built.
+_REFUSED_BY_MACOS = "not valid for use in process"
 
 
 class MissingPackage(LandsightError):
@@ -34,14 +38,33 @@ def missing(package: str, for_training: bool = False, state: str = "not installe
     return MissingPackage(message, package, for_training)
 
 
+def import_if_installed(package: str) -> ModuleType | None:
+    """Imports a package, or returns None if it is absent. Raises UnfitSystem if no installation could work here."""
+    if package in (*RUNTIME_PACKAGES, *TRAINING_PACKAGES):
+        require_new_enough(load_runtime())
+    try:
+        return importlib.import_module(package)
+    except (ImportError, OSError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == package:
+            return None
+        if _REFUSED_BY_MACOS in str(error):
+            raise UnfitSystem(
+                f"macOS does not let the signed Python of this QGIS load {package}. {MACOS_CURE}"
+            ) from None
+        raise
+
+
 def require(package: str, for_training: bool = False) -> ModuleType:
     """Imports a package, or raises an error that says whether it is absent or broken, and how to get it."""
     try:
-        return importlib.import_module(package)
+        module = import_if_installed(package)
+    except UnfitSystem:
+        raise
     except Exception as error:  # Compiled packages fail in many ways: DLLs, numpy versions, missing symbols.
-        if isinstance(error, ModuleNotFoundError) and error.name == package:
-            raise missing(package, for_training) from None
         raise missing(package, for_training, f"installed but broken: {type(error).__name__}: {error}") from None
+    if module is None:
+        raise missing(package, for_training)
+    return module
 
 
 def require_training_packages() -> None:

@@ -1,4 +1,4 @@
-"""Where Python is, and where Landsight keeps installed packages and unfinished work."""
+"""Where Landsight keeps installed packages and unfinished work."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import os
 import sys
 import sysconfig
 from pathlib import Path
-
-from ..errors import LandsightError
 
 _home: Path | None = None
 
@@ -59,36 +57,3 @@ def use_base_packages() -> None:
     for folder in package_folders(("base",)):
         if str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
-
-
-def _is_python(executable: Path) -> bool:
-    return executable.name.lower().startswith("python")
-
-
-def python_candidates(executable: Path, prefix: Path, version: str) -> list[Path]:
-    """The places where the Python program may be, best first. Inside QGIS, `executable` may be QGIS itself."""
-    own = [executable] if _is_python(executable) else []
-    return [
-        *own,
-        prefix / "python.exe",  # OSGeo4W (apps/Python312) and conda on Windows
-        executable.parent / "python",  # the macOS bundle's wrapper, which sets PYTHONHOME
-        prefix / "bin" / f"python{version}",  # Linux, conda, and the older macOS bundle
-        executable.parent / "bin" / "python3",
-        executable.parent / f"python{version}",
-    ]
-
-
-def python_executable() -> str:
-    """The Python program that belongs to this QGIS, or the one that LANDSIGHT_PYTHON names."""
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    candidates = python_candidates(Path(sys.executable), Path(sys.exec_prefix), version)
-    # A bare `python` beside QGIS is only its own on macOS; in /usr/bin it may be any version.
-    if sys.platform != "darwin" and not _is_python(Path(sys.executable)):
-        candidates = [path for path in candidates if path.name != "python"]
-    found = os.environ.get("LANDSIGHT_PYTHON") or next((str(path) for path in candidates if path.is_file()), None)
-    if found is None:
-        raise LandsightError(
-            f"Cannot find the Python {version} program that belongs to this QGIS (looked under {sys.exec_prefix}). "
-            "Set the environment variable LANDSIGHT_PYTHON to it, under Settings > Options > System."
-        )
-    return found

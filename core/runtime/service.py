@@ -22,14 +22,13 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..progress import SILENT, Progress
+from .children import POLL_SECONDS, Child, Message, read_message, start_child, write_message
 from .imports import MissingPackage
 from .messages import ReplyT, Request, decode, encode
-from .subprocesses import Child, Message, read_message, write_message
+from .paths import package_folders
 
 # How many requests a child handles at once: while one computes, the other moves its data.
 LANES = 2
-# How long a caller waits for its reply before it passes on events and looks for a cancel.
-_POLL_SECONDS = 0.1
 
 
 class ChildStopped(LandsightError):
@@ -45,19 +44,24 @@ class _PendingCall:
 
 
 class Service:
-    """The parent's side. It starts `module`, named from `core` down, in a child process.
+    """The parent's side. At the first call, it starts `module`, named from `core` down, in a child process.
 
-    `title` names the process in error messages. `folders` are searched for packages first; the default is all that
-    Landsight has installed.
+    `title` names the process in error messages. The child gets a Python that can load `packages`. `folders` are
+    searched for packages first; the default is all that Landsight has installed.
     """
 
-    def __init__(self, module: str, title: str, folders: Sequence[Path] | None = None) -> None:
-        self._child = Child(module, folders)
+    def __init__(
+        self, module: str, title: str, folders: Sequence[Path] | None = None, packages: tuple[str, ...] = ()
+    ) -> None:
+        self._module = module
         self._title = title
+        self._folders = package_folders() if folders is None else folders
+        self._packages = packages
+        self._child: Child | None = None
+        self._starting = threading.Lock()
+        self._ended = threading.Event()
         self._pending: dict[int, _PendingCall] = {}
         self._call_ids = itertools.count()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
 
     def __enter__(self) -> Service:
         return self
@@ -65,10 +69,19 @@ class Service:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def start(self, progress: Progress = SILENT) -> Child:
+        """Starts the child unless that has been done, and returns it."""
+        with self._starting:
+            if self._child is None:
+                self._child = start_child(self._module, self._packages, self._folders, progress)
+                threading.Thread(target=self._read, args=[self._child], daemon=True).start()
+            return self._child
+
     def stop(self) -> None:
         """Ends the child at once, even in the middle of a request."""
-        self._child.stop()
-        self._reader.join()
+        if self._child:
+            self._child.stop()
+            self._ended.wait()
 
     def call(self, request: Request[ReplyT], progress: Progress = SILENT) -> ReplyT:
         """Sends a request and waits for its reply. Several threads may call at once.
@@ -76,12 +89,13 @@ class Service:
         What the child reports meanwhile reaches `progress` in the caller's thread. An error in the child is raised
         here as a LandsightError.
         """
+        child = self.start(progress)
         call_id = next(self._call_ids)
         pending = self._pending[call_id] = _PendingCall()
         arrays: list[np.ndarray] = []
         encoded = encode(request, arrays)
-        self._child.send({"id": call_id, "request": encoded}, arrays)
-        message, results = self._wait_for(pending, progress)
+        child.send({"id": call_id, "request": encoded}, arrays)
+        message, results = self._wait_for(child, pending, progress)
         del self._pending[call_id]
         if "missing" in message:
             raise MissingPackage(message["error"], *message["missing"])
@@ -89,11 +103,11 @@ class Service:
             raise LandsightError(message["error"])
         return decode(message["reply"], results)
 
-    def _wait_for(self, pending: _PendingCall, progress: Progress) -> tuple[Message, list[np.ndarray]]:
+    def _wait_for(self, child: Child, pending: _PendingCall, progress: Progress) -> tuple[Message, list[np.ndarray]]:
         while True:
             # Asked before waiting, so that a reply sent just before the child ended still counts.
-            alive = self._reader.is_alive()
-            done = wait([pending.outcome], _POLL_SECONDS).done
+            alive = not self._ended.is_set()
+            done = wait([pending.outcome], POLL_SECONDS).done
             while pending.events:
                 event = pending.events.popleft()
                 getattr(progress, event["event"])(event["value"])
@@ -102,19 +116,22 @@ class Service:
             progress.check()
             if not alive:
                 raise ChildStopped(
-                    f"The {self._title} process stopped unexpectedly; QGIS is unaffected. {self._child.last_words()}\n"
+                    f"The {self._title} process stopped unexpectedly; QGIS is unaffected. {child.last_words()}\n"
                     "Try DEVICE=cpu or a smaller tile or batch, and run Landsight > Check environment."
                 )
 
-    def _read(self) -> None:
+    def _read(self, child: Child) -> None:
         """Hands each line from the child to its call, until the child ends."""
-        while received := self._child.receive():
-            message, _ = received
-            pending = self._pending[message["id"]]
-            if "event" in message:
-                pending.events.append(message)
-            else:
-                pending.outcome.set_result(received)
+        try:
+            while received := child.receive():
+                message, _ = received
+                pending = self._pending[message["id"]]
+                if "event" in message:
+                    pending.events.append(message)
+                else:
+                    pending.outcome.set_result(received)
+        finally:
+            self._ended.set()
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,21 @@ A message is a line of JSON followed by the bytes of the arrays that it lists.
 from __future__ import annotations
 
 import json
-import os
-import subprocess
+import subprocess  # nosec B404 # Workers are processes, so that their crashes spare QGIS.
 import sys
 import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
-from .paths import package_folders, python_executable
+from ..errors import UnfitSystem
+from ..progress import Progress
+from . import launch
+from .pythons import Python, candidates, cure
 
 Message = dict[str, Any]
 # Keeps Windows from opening a console window for a child.
@@ -29,6 +31,13 @@ _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _LOG_LINES = 12
 # The exit code after SIGKILL, which is what Linux sends when memory runs out.
 _KILLED = -9
+# On Windows, exit codes from this one up are those of crashes, which are known by their hexadecimal form.
+_WINDOWS_CRASHES = 0xC0000000
+# How long to wait for a child before looking for a cancel.
+POLL_SECONDS = 0.1
+
+# The Python that last loaded each set of packages. It is tried first the next time.
+_last_working: dict[tuple[str, ...], Python] = {}
 
 
 def write_message(stream: IO[bytes], message: Message, arrays: Sequence[np.ndarray] = ()) -> None:
@@ -56,26 +65,25 @@ def read_message(stream: IO[bytes]) -> tuple[Message, list[np.ndarray]] | None:
 class Child:
     """A child process, as its parent sees it.
 
-    `module` is named from `core` down, and its `main(requests, replies)` gets the two streams. `folders` are searched
-    for packages first; the default is all that Landsight has installed.
+    `module` is named from `core` down, and its `main(requests, replies)` gets the two streams. The child first loads
+    `packages`, and searches `folders` for them before Python's own.
     """
 
-    def __init__(self, module: str, folders: Sequence[Path] | None = None) -> None:
-        if folders is None:
-            folders = package_folders()
-        launcher = Path(__file__).resolve().with_name("launch.py")
-        parent_path = json.dumps(sys.path, default=str)
-        self._process = subprocess.Popen(
-            [python_executable(), str(launcher), module, parent_path, *map(str, folders)],
+    def __init__(self, python: Python, module: str, packages: Sequence[str], folders: Sequence[Path]) -> None:
+        self.python = python
+        options = [] if python.has_own_packages else ["-S"]
+        arguments: list[str | Path] = [module, json.dumps(packages), json.dumps(sys.path, default=str), *folders]
+        self._process = subprocess.Popen(  # nosec B603 # Python runs our own script, and there is no shell.
+            [python.program, *options, Path(launch.__file__).resolve(), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             creationflags=NO_CONSOLE,
-            env=_HUGE_PAGES | dict(os.environ, PYTHONIOENCODING="utf-8"),
+            env=_HUGE_PAGES | python.environment(),
         )
-        assert self._process.stdin and self._process.stdout and self._process.stderr
-        self._requests = self._process.stdin
-        self._replies = self._process.stdout
+        # None of the streams is None, as each is a pipe.
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
         self._log: deque[bytes] = deque(maxlen=_LOG_LINES)
         self._logger = threading.Thread(target=self._keep_log, args=[self._process.stderr], daemon=True)
         self._logger.start()
@@ -84,6 +92,28 @@ class Child:
     def _keep_log(self, stream: IO[bytes]) -> None:
         with stream:
             self._log.extend(stream)
+
+    def wait_until_ready(self, progress: Progress) -> bool:
+        """Waits while the child loads its packages. Returns False if it ended instead. Cancelling stops it."""
+        ready = threading.Event()
+
+        def listen() -> None:
+            # A wrapper script or a start-up file may print something first.
+            if any(line.endswith(launch.READY) for line in self._replies):
+                ready.set()
+            else:
+                self._replies.close()
+
+        listener = threading.Thread(target=listen, daemon=True)
+        listener.start()
+        try:
+            while listener.is_alive():
+                listener.join(POLL_SECONDS)
+                progress.check()
+        except BaseException:
+            self.stop()
+            raise
+        return ready.is_set()
 
     def send(self, message: Message, arrays: Sequence[np.ndarray] = ()) -> None:
         """Sends a message, from any thread. It does not fail if the child has died: that shows in `receive`."""
@@ -101,7 +131,9 @@ class Child:
         """Tells the user how a child that has gone ended, and what it printed last."""
         code = self._process.wait()
         self._logger.join(timeout=2)
-        ending = "It was killed, probably for lack of memory." if code == _KILLED else f"It ended with code {code}."
+        ending = f"It ended with code {hex(code) if code >= _WINDOWS_CRASHES else code}."
+        if code == _KILLED:
+            ending = "It was killed, probably for lack of memory."
         # The list is a snapshot, in case the logger is still reading.
         output = b"".join(list(self._log)).decode("utf-8", "replace").strip()
         return f"{ending} Its last output:\n{output}" if output else ending
@@ -112,3 +144,26 @@ class Child:
         self._process.wait()
         with self._sending, suppress(OSError):
             self._requests.close()
+
+
+def start_child(module: str, packages: tuple[str, ...], folders: Sequence[Path], progress: Progress) -> Child:
+    """Starts a child in the first Python that loads `module` and `packages`.
+
+    If none loads the packages, the child gets the first Python that starts. Its requests then say what is wrong.
+    """
+    problems: dict[Path, str] = {}
+    for python in sorted(candidates(), key=lambda python: python != _last_working.get(packages)):
+        try:
+            child = Child(python, module, packages, folders)
+        except OSError as error:
+            problems.setdefault(python.program, f"{error.strerror}.")
+            continue
+        if child.wait_until_ready(progress):
+            _last_working[packages] = python
+            return child
+        problems.setdefault(python.program, child.last_words())
+        child.stop()
+    if packages:
+        return start_child(module, (), folders, progress)
+    tried = [f"{program}: {problem}" for program, problem in problems.items()] or [f"None is under {sys.exec_prefix}."]
+    raise UnfitSystem("\n".join([f"Landsight cannot start a Python for its worker processes. {cure()}", *tried]))
