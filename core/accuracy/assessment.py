@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import LandsightError
 from ..geo.features import Features
 from ..geo.grid import Window
+from ..geo.session import closing_handles
 from ..labels.classmap import UNMATCHED, ClassMap
 from ..labels.matching import Codes
 from ..labels.pairing import Pairing, pair_classes
@@ -45,6 +46,7 @@ class Settings:
     part: str = "all"  # all of the reference, or one half of a checkerboard laid over it
 
 
+@closing_handles()
 def assess(
     rasters: Sequence[Raster],
     source: Raster | Features,

@@ -117,7 +117,8 @@ class Outlines:
         """
         owners, positions = self._crossings(window)
         # Sorted by owner, then along the rows, crossings pair up as entry and exit.
-        keys = np.sort((owners << _POSITION_BITS) | positions)
+        # With numpy 1 on Windows, plain integers have only 32 bits.
+        keys = np.sort((owners.astype(np.int64, copy=False) << _POSITION_BITS) | positions)
         entries, exits = keys[::2], keys[1::2]
         starts, ends = entries & _POSITION_MASK, exits & _POSITION_MASK
         kept = ends > starts

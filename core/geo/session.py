@@ -118,3 +118,12 @@ def gdal_version() -> str:
 def close_handles() -> None:
     """Closes the datasets that `shared_handle` has opened in this thread."""
     _handles.datasets.clear()
+
+
+@contextmanager
+def closing_handles() -> Iterator[None]:
+    """Closes this thread's datasets after a call that scripts make. Windows cannot replace a file that stays open."""
+    try:
+        yield
+    finally:
+        close_handles()

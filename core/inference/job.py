@@ -13,6 +13,7 @@ import numpy as np
 from ..arithmetic import round_up
 from ..errors import LandsightError
 from ..geo.grid import TILE, Window
+from ..geo.session import closing_handles
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.polygon_reference import PolygonReference
 from ..labels.reference import Reference
@@ -47,6 +48,7 @@ class Outcome:
     precision: str  # fast or exact
 
 
+@closing_handles()
 def segment(
     raster: Raster,
     settings: ModelSettings,

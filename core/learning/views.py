@@ -129,7 +129,7 @@ class View:
 
 def _moved(indices: np.ndarray, length: int, new_length: int) -> np.ndarray:
     """Along one axis: the pixel of another grid of the same ground that lies under the centre of each of these."""
-    return (2 * indices + 1) * new_length // (2 * length)
+    return (2 * indices.astype(np.int64) + 1) * new_length // (2 * length)
 
 
 def plain_view(image: Raster, channels: Channels, service: Service, progress: Progress) -> View:

@@ -64,6 +64,9 @@ def nearest(values: np.ndarray, held: Window, source: Grid, window: Window, grid
     if _same_size(grid, source):
         return values[window.within(held)]
     # A centre is at (2 * index + 1) / 2. Whole numbers keep the result free of rounding errors.
-    rows = (2 * np.arange(window.top, window.bottom) + 1) * source.height // (2 * grid.height) - held.top
-    columns = (2 * np.arange(window.left, window.right) + 1) * source.width // (2 * grid.width) - held.left
+    # The products need 64 bits, and numpy 1 on Windows would take 32.
+    rows = np.arange(window.top, window.bottom, dtype=np.int64)
+    columns = np.arange(window.left, window.right, dtype=np.int64)
+    rows = (2 * rows + 1) * source.height // (2 * grid.height) - held.top
+    columns = (2 * columns + 1) * source.width // (2 * grid.width) - held.left
     return values.take(columns, axis=1).take(rows, axis=0)
