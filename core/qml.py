@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from .legend import hex_colour
+from .markup import Element, ParseError, parse_xml
 from .style import Category, Style, Value, style_value
 
 # Labels that QGIS makes up from the values, such as "3", "<= 1,5" and "1 - 2".
@@ -78,7 +78,7 @@ def class_name(label: str, value: Value) -> str:
 def _parsed(qml: str) -> Element:
     """The style's XML. QGIS ignores a damaged style, so that gives an empty element."""
     try:
-        return fromstring(qml.lstrip("\ufeff"))
+        return parse_xml(qml.lstrip("\ufeff"))
     except ParseError:
         return Element("qgis")
 

@@ -89,9 +89,9 @@ class Labeller:
         left = (window.left - self.halo) // self.stride * self.stride
         bottom = round_up(window.bottom + self.halo, self.stride)
         right = round_up(window.right + self.halo, self.stride)
-        seen = Window(top, left, bottom - top, right - left).intersection(self.imagery.grid.whole)
-        assert seen is not None
-        return seen
+        grid = self.imagery.grid
+        top, left = max(top, 0), max(left, 0)
+        return Window(top, left, min(bottom, grid.height) - top, min(right, grid.width) - left)
 
 
 # One predictor per run and process. The run's own process registers its; a cluster worker opens one on first use.

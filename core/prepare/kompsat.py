@@ -8,10 +8,10 @@ from __future__ import annotations
 import posixpath
 import re
 from pathlib import PureWindowsPath
-from xml.etree import ElementTree
 
 from ..errors import LandsightError
 from ..language import tr
+from ..markup import Element
 from ..rasters.sensors import KOMPSAT
 from .product import Product, ProductBand, beside, calibration_number, exists, read_xml
 
@@ -75,7 +75,7 @@ def _metadata_name(band_file: str) -> str:
     return _BAND_ENDING.sub("", posixpath.basename(band_file)) + _METADATA_ENDING
 
 
-def _band(element: ElementTree.Element, name: str, metadata: str) -> ProductBand:
+def _band(element: Element, name: str, metadata: str) -> ProductBand:
     """The band in an XML element. Its file lies beside the metadata, whatever folder and suffix the element gives."""
     folder = beside(metadata)
     stem = PureWindowsPath(element.findtext("ImageFileName", "").strip()).stem

@@ -8,7 +8,6 @@ from __future__ import annotations
 import math
 import posixpath
 from dataclasses import dataclass
-from xml.etree import ElementTree
 
 import numpy as np
 from osgeo import gdal
@@ -16,6 +15,7 @@ from osgeo import gdal
 from ..errors import LandsightError
 from ..geo.session import gdal_errors, open_raster
 from ..language import tr
+from ..markup import Element, ParseError, parse_xml
 
 _LARGEST_METADATA = 2**24  # bytes; real files have well under a megabyte
 _SAMPLE_SIDE = 256  # pixels
@@ -107,11 +107,11 @@ def read_bytes(path: str) -> bytes:
             gdal.VSIFCloseL(file)
 
 
-def read_xml(path: str) -> ElementTree.Element:
+def read_xml(path: str) -> Element:
     """The root of a metadata file in XML."""
     try:
-        return ElementTree.fromstring(read_bytes(path))
-    except ElementTree.ParseError as error:
+        return parse_xml(read_bytes(path))
+    except ParseError as error:
         raise LandsightError(
             tr(
                 "{file_name} is not valid XML ({error}). Unpack the product again.",

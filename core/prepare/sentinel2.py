@@ -8,10 +8,10 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterable
-from xml.etree import ElementTree
 
 from ..errors import LandsightError
 from ..language import tr
+from ..markup import Element
 from ..rasters.raster import describe
 from ..rasters.sensors import SENTINEL_2, band_code
 from .product import Folder, Product, ProductBand, beside, calibration_number, dark_level, read_xml
@@ -106,7 +106,7 @@ def _read_safe(metadata: str) -> Product:
     )
 
 
-def _first_text(root: ElementTree.Element, *tags: str) -> str | None:
+def _first_text(root: Element, *tags: str) -> str | None:
     return next((text for tag in tags if (text := root.findtext(f".//{tag}"))), None)
 
 

@@ -9,7 +9,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 from osgeo import gdal
@@ -19,6 +18,7 @@ from ..geo.grid import Grid, Window
 from ..geo.ground import pixel_size, require_comparable, same_crs, transform_bounds
 from ..geo.session import gdal_errors, open_raster
 from ..language import tr
+from ..markup import Element, SubElement, tostring
 from ..rasters.raster import ABOUT_PREFIX, Band, Raster, gdal_type
 
 _INTERPRETATION = {"blue": "Blue", "green": "Green", "red": "Red"}

@@ -10,7 +10,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from xml.etree import ElementTree
 
 import numpy as np
 from osgeo import gdal
@@ -19,6 +18,7 @@ from ..errors import LandsightError
 from ..geo.grid import Window
 from ..geo.session import gdal_errors, open_raster, short_name
 from ..language import tr
+from ..markup import Element, parse_xml, tostring
 
 _SLOT = "LandsightSources"  # an element that marks where a band's sources were
 _MARGIN = 2  # pixels, for sheets that are off the mosaic's grid
@@ -120,10 +120,10 @@ def is_vrt_name(path: str) -> bool:
     return path.lower().endswith(".vrt") or path.startswith(("<VRTDataset", "vrt://"))
 
 
-def _vrt_xml(path: str) -> ElementTree.Element:
+def _vrt_xml(path: str) -> Element:
     with gdal_errors(tr("read {path}", path=short_name(path))):
         xml = open_raster(path).GetMetadata("xml:VRT")
-    return ElementTree.fromstring(xml[0] if xml else "<VRTDataset/>")
+    return parse_xml(xml[0] if xml else "<VRTDataset/>")
 
 
 def _folder_of(path: str) -> str:
@@ -132,7 +132,7 @@ def _folder_of(path: str) -> str:
     return os.path.dirname(os.path.realpath(path) if os.path.exists(path) else path)
 
 
-def _source_path(name: ElementTree.Element, folder: str) -> str:
+def _source_path(name: Element, folder: str) -> str:
     text = name.text or ""
     # A subdataset's name, such as NETCDF:"a.nc":b, has its relative path inside, and is left as it is.
     is_relative = name.get("relativeToVRT") == "1" and ":" not in text and not os.path.isabs(text)
@@ -166,13 +166,13 @@ def _take_apart(path: str, inner: dict[str, Mosaic | None], depth: int) -> Mosai
         exact = np.array(places, float)
         boxes.append(_in_whole_pixels(exact))
         coverages.append(_shared(_coverage(band_sources, exact, inner if nested else {}, folder), coverages))
-        sources.append([ElementTree.tostring(source, "unicode") for source in band_sources])
+        sources.append([tostring(source, "unicode") for source in band_sources])
         band[:] = [element for element in band if not _is_source(element)]
-        band.append(ElementTree.Element(_SLOT))
+        band.append(Element(_SLOT))
     if not sources:
         return None
     return Mosaic(
-        surrounding_xml=ElementTree.tostring(root, "unicode").split(f"<{_SLOT} />"),
+        surrounding_xml=tostring(root, "unicode").split(f"<{_SLOT} />"),
         sources=sources,
         boxes=boxes,
         coverages=coverages,
@@ -182,11 +182,11 @@ def _take_apart(path: str, inner: dict[str, Mosaic | None], depth: int) -> Mosai
     )
 
 
-def _is_source(element: ElementTree.Element) -> bool:
+def _is_source(element: Element) -> bool:
     return element.tag.endswith("Source")  # SimpleSource, ComplexSource and so on
 
 
-def _rectangle(source: ElementTree.Element, tag: str) -> list[float] | None:
+def _rectangle(source: Element, tag: str) -> list[float] | None:
     """The left, top, right and bottom of a source's SrcRect or DstRect, if it has one."""
     rectangle = source.find(tag)
     if rectangle is None:
@@ -199,9 +199,7 @@ def _in_whole_pixels(boxes: np.ndarray) -> np.ndarray:
     return np.floor(boxes + 0.5).astype(np.int64)
 
 
-def _coverage(
-    sources: list[ElementTree.Element], places: np.ndarray, inner: dict[str, Mosaic | None], folder: str
-) -> Coverage:
+def _coverage(sources: list[Element], places: np.ndarray, inner: dict[str, Mosaic | None], folder: str) -> Coverage:
     """Where a band has data, given its sources and their boxes in fractional pixels."""
     boxes, has_data, owners = [], [], []
     for index, (source, place) in enumerate(zip(sources, places, strict=True)):
@@ -218,9 +216,7 @@ def _coverage(
     return Coverage(_in_whole_pixels(np.reshape(boxes, (-1, 4))), np.array(has_data, bool), np.array(owners, int))
 
 
-def _nested_boxes(
-    source: ElementTree.Element, place: np.ndarray, coverage: Coverage
-) -> tuple[list[np.ndarray], list[bool]]:
+def _nested_boxes(source: Element, place: np.ndarray, coverage: Coverage) -> tuple[list[np.ndarray], list[bool]]:
     """The coverage of a source that is a mosaic, moved into the pixels of the mosaic that holds it."""
     taken = np.array(_rectangle(source, "SrcRect") or place)
     scale = np.tile((place[2:] - place[:2]) / (taken[2:] - taken[:2]), 2)
