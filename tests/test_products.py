@@ -223,9 +223,9 @@ def test_a_product_by_path_is_protected_and_nothing_is_written_beside_it():
 
 
 def test_the_files_of_a_product_are_listed_for_resuming(safe):
-    assert str((safe / "MTD_MSIL2A.xml").absolute()) in open_product(safe).files
+    assert (safe / "MTD_MSIL2A.xml").absolute() in map(Path, open_product(safe).files)
     archive = shutil.make_archive("product", "zip", "in")
-    assert archive in open_product(archive).files
+    assert Path(archive) in map(Path, open_product(archive).files)
 
 
 def test_a_layer_that_gdal_made_of_sentinel_2_gets_its_offset():
