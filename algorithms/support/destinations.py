@@ -325,6 +325,8 @@ def _with_extension(path: str, definition: QgsProcessingParameterDefinition) -> 
         return path
     name = Path(path).name
     extension = extension_of(name)
+    if extension in ("tif", "gpkg"):
+        return path  # Asking QGIS about an extension loads every GDAL driver, which is slow.
     if definition.type() == "fileDestination":
         has_one = bool(extension) and not extension.isdigit()
     else:

@@ -18,6 +18,7 @@ _LEAST_VISIBLE_LIKENESS = 0.35  # the correlation of the green and the red band
 _MOST_INFRARED_LIKENESS = 0.975  # the correlation of the red and the near-infrared band
 _SNOW_TONE, _SNOW_SHARE = 215, 0.4
 _FEWEST_PIXELS = 64 * 64  # in a smaller sample, any of these may be chance
+_ORDER_CELLS = 300  # enough to judge the order of the bands, and quick
 _LEAST_CONTRAST = 6  # the deviation in tones; below it the scene is one surface, such as a lake
 
 
@@ -106,6 +107,7 @@ def _likelier_order(planes: list[np.ndarray], colours: list[str]) -> str:
         others += [("green", "red", "nir", "blue"), ("blue", "nir", "red", "green"), ("nir", "blue", "green", "red")]
     else:
         others = [("nir", "red", "green"), ("blue", "green", "red") if "nir" in colours else ("green", "red", "nir")]
-    sample = np.concatenate([as_cells(plane) for plane in planes], 1).astype(np.float32)
+    sample = np.concatenate([as_cells(plane) for plane in planes], 1)
+    sample = sample[:, :: 1 + sample.shape[1] // _ORDER_CELLS].astype(np.float32)
     probabilities = order_probabilities(sample, [tuple(colours), *others])
     return ", ".join(others[int(probabilities[1:].argmax())]) if probabilities[0] < _UNLIKELY_ORDER else ""
