@@ -13,7 +13,7 @@ from qgis.core import (
     QgsProject,
     QgsRasterLayer,
 )
-from support import column, forest_scene, opened, pixels, raster, refused, run
+from support import column, forest_scene, opened, pixels, raster, refused, run, text_file
 
 from landsight.algorithms.provider import Provider
 from landsight.core.language import language as language_in_use
@@ -36,6 +36,12 @@ def test_an_error_is_korean_and_keeps_the_braces_of_a_name():
     image = raster("{band} {0}.tif", [[1, 2]])
     with in_korean():
         refused(r"\{band\} \{0\}.*하나뿐입니다", "classifyndvi", INPUT=image, THRESHOLDS="0.2,0.5", OUTPUT="map.tif")
+
+
+def test_an_error_from_a_worker_is_korean():
+    image, model = raster("image.tif", forest_scene()[0]), text_file("broken.onnx", "no model")
+    with in_korean():
+        refused("broken.onnx.*불러올 수 없습니다", "segment", INPUT=image, MODEL=model, OUTPUT="map.tif")
 
 
 def test_a_korean_run_has_a_korean_log_and_writes_the_same_map():

@@ -244,6 +244,50 @@ def test_korean_keeps_the_placeholders_and_has_one_translation_for_a_text():
         assert korean == first_korean, f"{first_file} and {file} differ on: {english}"
 
 
+def raw_words(node):
+    """The literal English in an expression, unless `tr` has translated it. Parameter names in capitals do not count."""
+    if isinstance(node, ast.Constant):
+        return [node.value] if isinstance(node.value, str) and re.search("[a-z]{2}", node.value) else []
+    if isinstance(node, ast.IfExp):
+        parts = [node.body, node.orelse]
+    elif isinstance(node, ast.JoinedStr | ast.FormattedValue | ast.BinOp | ast.BoolOp):
+        parts = ast.iter_child_nodes(node)
+    elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in ("format", "join"):
+        parts = [node.func.value]
+    else:
+        parts = []
+    return [words for part in parts for words in raw_words(part)]
+
+
+def error_names():
+    """LandsightError and every class that descends from it."""
+    classes = [node for path in SOURCES for node in nodes(path) if isinstance(node, ast.ClassDef)]
+    names = {"LandsightError"}
+    while more := {node.name for node in classes if names & set(map(ast.unparse, node.bases))} - names:
+        names |= more
+    return names
+
+
+def test_every_error_and_log_line_goes_through_tr():
+    showing = error_names() | {"QgsProcessingException", "gdal_errors", "damaged", "too_many_values"}
+    showing |= {"info", "warn", "status", "pushInfo", "pushWarning", "reportError", "setProgressText"}
+    assert {"Cancelled", "WriteError"} <= showing
+    raw = []
+    for path in SOURCES:
+        for call in (node for node in nodes(path) if isinstance(node, ast.Call)):
+            name = ast.unparse(call.func).rpartition(".")[2]
+            arguments = [keyword.value for keyword in call.keywords]
+            if name in showing:
+                arguments += call.args[-1:] if name.startswith("push") else call.args  # A title may come first.
+            elif name in ("tr", "phrase"):
+                # A text that is put together before it is looked up is in no catalogue.
+                arguments += [text for text in call.args if not isinstance(text, ast.Constant)]
+            else:
+                continue
+            raw += [f"{relative(path)}:{call.lineno}: {words}" for each in arguments for words in raw_words(each)]
+    assert raw == [], 'write tr("... {name}", name=value), and add the Korean to resources/translations/ko/'
+
+
 def test_a_korean_report_and_dialog_say_that_they_are_model_translated():
     mapped = raster("map.tif", [[1, 2]])
     language.use_language("ko")

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from ..errors import LandsightError, UnfitSystem
+from ..language import tr
 from ..progress import SILENT, Progress
 from ..runtime.cards import Card, find_card
 from ..runtime.cpp_runtime import newest_runtime, require_new_enough
@@ -31,9 +32,17 @@ def install(with_training: bool, progress: Progress = SILENT, wheels: Path | Non
     groups = {"base": lacking, "runtime": RUNTIME_PACKAGES, "training": TRAINING_PACKAGES if with_training else ()}
     card = find_card()
     command = download_command([package for packages in groups.values() for package in packages], card)
-    offline_remedy = f"run this on a computer with internet and the same operating system:\n{command}\n"
+    offline_remedy = tr(
+        "run this on a computer with internet and the same operating system:\n{command}\n", command=command
+    )
     if wheels and not any(wheels.glob("*.whl")):
-        raise LandsightError(f"There are no .whl files in {wheels}. To fill a folder with them, {offline_remedy}")
+        raise LandsightError(
+            tr(
+                "There are no .whl files in {wheels}. To fill a folder with them, {offline_remedy}",
+                wheels=wheels,
+                offline_remedy=offline_remedy,
+            )
+        )
     if wheels and not has_cuda_runtime(wheels):
         card = None  # The user has brought the packages for the CPU.
     for index, (group, packages) in enumerate(groups.items()):
@@ -42,14 +51,23 @@ def install(with_training: bool, progress: Progress = SILENT, wheels: Path | Non
                 _install_group(group, packages, progress, card, wheels)
         except PipFailed as error:
             if wheels:
-                remedy = f"Check the free disk space. If {wheels} lacks a package for this QGIS, {offline_remedy}"
+                remedy = tr(
+                    "Check the free disk space. If {wheels} lacks a package for this QGIS, {offline_remedy}",
+                    wheels=wheels,
+                    offline_remedy=offline_remedy,
+                )
             else:
-                remedy = (
+                remedy = tr(
                     "Check the internet connection, the proxy (HTTPS_PROXY) and the free disk space. To install "
-                    f"without internet, {offline_remedy}Then copy the folder here, and choose it as WHEELS.\n"
+                    "without internet, {offline_remedy}Then copy the folder here, and choose it as WHEELS.\n",
+                    offline_remedy=offline_remedy,
                 )
             raise LandsightError(
-                f"The installation failed, and any earlier one is still in use. {remedy}pip says:\n{error}"
+                tr(
+                    "The installation failed, and any earlier one is still in use. {remedy}pip says:\n{error}",
+                    remedy=remedy,
+                    error=error,
+                )
             ) from None
         progress.report((index + 1) / len(groups))
 
@@ -59,8 +77,10 @@ def _refuse_unfit_system(with_training: bool) -> None:
     require_new_enough(newest_runtime())
     if with_training and sys.platform == "darwin" and platform.machine() == "x86_64":
         raise UnfitSystem(
-            "Training needs PyTorch 2.5 or later, and the last PyTorch for Intel Macs is 2.2. Untick TRAINING, and "
-            "train on another computer. If this Mac has an Apple chip, use a QGIS that is built for it."
+            tr(
+                "Training needs PyTorch 2.5 or later, and the last PyTorch for Intel Macs is 2.2. Untick TRAINING, "
+                "and train on another computer. If this Mac has an Apple chip, use a QGIS that is built for it."
+            )
         )
 
 
@@ -75,13 +95,18 @@ def _install_group(
     folder.mkdir(parents=True)
     try:
         requirements = requirements_for(packages, card)
-        progress.status(f"Installing {', '.join(requirements[:-1])}")
+        progress.status(tr("Installing {requirements}", requirements=", ".join(requirements[:-1])))
         pip_install(requirements, folder, progress, wheels)
         _remove_numpy(folder)
         other_groups = [other for other in package_folders() if other != earlier]
         problems = _problems(group, packages, [folder, *other_groups], progress)
         if problems:
-            raise LandsightError(f"The new packages do not work here, so nothing was changed. {'; '.join(problems)}")
+            raise LandsightError(
+                tr(
+                    "The new packages do not work here, so nothing was changed. {problems}",
+                    problems="; ".join(problems),
+                )
+            )
         _make_current(folder)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -89,7 +114,7 @@ def _install_group(
     # QGIS may have the base packages loaded, and imports parts of them later.
     if earlier and str(earlier) not in sys.path:
         shutil.rmtree(earlier, ignore_errors=True)
-    progress.info(f"Installed into {folder}.")
+    progress.info(tr("Installed into {folder}.", folder=folder))
 
 
 def _remove_numpy(folder: Path) -> None:

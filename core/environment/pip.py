@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import tr
 from ..progress import Progress
 from ..runtime.children import NO_CONSOLE
 from .probe import worker_python
@@ -84,12 +85,12 @@ def _pip_arguments() -> list[str]:
     if wheels:
         return [str(wheels[0] / "pip")]
     if sys.platform == "win32":
-        cure = "Install python3-pip with the OSGeo4W setup"
+        cure = tr("Install python3-pip with the OSGeo4W setup")
     elif sys.platform == "darwin" or "FLATPAK_ID" in os.environ:
-        cure = "Update QGIS"
+        cure = tr("Update QGIS")
     else:
-        cure = "Install python3-pip with your package manager"
-    raise LandsightError(f"This QGIS's Python has no pip. {cure}, and run this again.")
+        cure = tr("Install python3-pip with your package manager")
+    raise LandsightError(tr("This QGIS's Python has no pip. {cure}, and run this again.", cure=cure))
 
 
 def _follow_output(process: subprocess.Popen[str], progress: Progress) -> Iterable[str]:

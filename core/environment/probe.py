@@ -12,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from ..errors import Cancelled, LandsightError
+from ..language import tr
 from ..package import SHIPPED_MODEL
 from ..progress import Progress
 from ..runtime.engine import cores
@@ -65,7 +66,7 @@ class Failure:
 def probe(request: Request[ReplyT], folders: Sequence[Path] | None, progress: Progress) -> ReplyT | Failure:
     """The parent's side: runs one request in a fresh process, which looks for packages in `folders` first."""
     package = request.package if isinstance(request, TryPackage) else "onnxruntime"
-    with Service("environment.probe", "test", folders, (package,)) as service:
+    with Service("environment.probe", tr("test"), folders, (package,)) as service:
         try:
             return service.call(request, progress)
         except Cancelled:
@@ -76,7 +77,7 @@ def probe(request: Request[ReplyT], folders: Sequence[Path] | None, progress: Pr
 
 def worker_python(progress: Progress, packages: tuple[str, ...] = ()) -> Python:
     """The Python that a worker which needs these packages gets. Raises UnfitSystem if none starts."""
-    with Service("environment.probe", "test", packages=packages) as service:
+    with Service("environment.probe", tr("test"), packages=packages) as service:
         return service.start(progress).python
 
 
@@ -88,7 +89,7 @@ def try_inference(folders: Sequence[Path] | None, progress: Progress) -> Inferen
     on_cpu = probe(TryInference("cpu", cores()), folders, progress)
     if isinstance(on_cpu, Failure):
         return on_cpu
-    return replace(on_cpu, fallback=f"CUDA failed ({best.problem})")
+    return replace(on_cpu, fallback=tr("CUDA failed ({problem})", problem=best.problem))
 
 
 def main(requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -125,5 +126,5 @@ def _try_inference(request: TryInference, progress: Progress) -> InferenceInfo:
     probabilities = network.scores([pixels])[0]
     rate = probabilities[0].size / 1e6 / (time.perf_counter() - start)
     if not np.allclose(probabilities.sum(0), 1, atol=0.01):
-        raise ValueError("the class probabilities do not add up to 1")
+        raise ValueError(tr("the class probabilities do not add up to 1"))
     return InferenceInfo(device=network.device, fallback=network.fallback, megapixels_per_second=rate)

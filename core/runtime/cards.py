@@ -8,6 +8,7 @@ import shutil
 import subprocess  # nosec B404 # NVIDIA's program nvidia-smi is the way to ask the driver without loading it.
 from dataclasses import dataclass
 
+from ..language import tr
 from .children import NO_CONSOLE
 
 # CUDA 13 and cuDNN 9.11 dropped the cards before Turing (GTX 16 and RTX 20), whose compute capability this is.
@@ -30,7 +31,9 @@ class Card:
     capability: float  # NVIDIA's number for the card's generation
 
     def __str__(self) -> str:
-        return f"{self.name}, {self.memory / 2**30:.0f} GB, driver {self.driver}"
+        return tr(
+            "{name}, {memory:.0f} GB, driver {driver}", name=self.name, memory=self.memory / 2**30, driver=self.driver
+        )
 
     @property
     def cuda(self) -> int | None:

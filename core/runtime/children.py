@@ -18,6 +18,7 @@ from typing import IO, Any, cast
 import numpy as np
 
 from ..errors import UnfitSystem
+from ..language import tr
 from ..progress import Progress
 from . import launch
 from .pythons import Python, candidates, cure
@@ -131,12 +132,12 @@ class Child:
         """Tells the user how a child that has gone ended, and what it printed last."""
         code = self._process.wait()
         self._logger.join(timeout=2)
-        ending = f"It ended with code {hex(code) if code >= _WINDOWS_CRASHES else code}."
+        ending = tr("It ended with code {code}.", code=hex(code) if code >= _WINDOWS_CRASHES else code)
         if code == _KILLED:
-            ending = "It was killed, probably for lack of memory."
+            ending = tr("It was killed, probably for lack of memory.")
         # The list is a snapshot, in case the logger is still reading.
         output = b"".join(list(self._log)).decode("utf-8", "replace").strip()
-        return f"{ending} Its last output:\n{output}" if output else ending
+        return tr("{ending} Its last output:\n{output}", ending=ending, output=output) if output else ending
 
     def stop(self) -> None:
         """Kills the child, and waits until it has gone."""
@@ -165,5 +166,9 @@ def start_child(module: str, packages: tuple[str, ...], folders: Sequence[Path],
         child.stop()
     if packages:
         return start_child(module, (), folders, progress)
-    tried = [f"{program}: {problem}" for program, problem in problems.items()] or [f"None is under {sys.exec_prefix}."]
-    raise UnfitSystem("\n".join([f"Landsight cannot start a Python for its worker processes. {cure()}", *tried]))
+    tried = [f"{program}: {problem}" for program, problem in problems.items()] or [
+        tr("None is under {folder}.", folder=sys.exec_prefix)
+    ]
+    raise UnfitSystem(
+        "\n".join([tr("Landsight cannot start a Python for its worker processes. {cure}", cure=cure()), *tried])
+    )

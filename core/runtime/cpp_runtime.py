@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from ..errors import UnfitSystem
+from ..language import tr
 
 # Code built with Visual Studio 17.10 or later crashes on its first lock with an older runtime.
 OLDEST = (14, 40)
@@ -74,9 +75,14 @@ def require_new_enough(runtime: CppRuntime | None) -> None:
     """Raises an error that names the redistributable, if the runtime is too old."""
     if not is_new_enough(runtime):
         raise UnfitSystem(
-            f"ONNX Runtime and PyTorch need the Visual C++ runtime {OLDEST[0]}.{OLDEST[1]} or later, and Landsight "
-            f"found {runtime or 'none'}. Install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe) "
-            "from Microsoft's website, and try again."
+            tr(
+                "ONNX Runtime and PyTorch need the Visual C++ runtime {major}.{minor} or later, and Landsight found "
+                "{runtime}. Install the latest Microsoft Visual C++ Redistributable (vc_redist.x64.exe) from "
+                "Microsoft's website, and try again.",
+                major=OLDEST[0],
+                minor=OLDEST[1],
+                runtime=runtime or tr("none"),
+            )
         )
 
 

@@ -6,10 +6,11 @@ import importlib
 from types import ModuleType
 
 from ..errors import LandsightError, UnfitSystem
+from ..language import tr, translatable
 from .cpp_runtime import load_runtime, require_new_enough
-from .pythons import MACOS_CURE
+from .pythons import macos_cure
 
-CHECK = "Run Landsight > Check environment (landsight:checkenvironment)"
+CHECK = translatable("Run Landsight > Check environment (landsight:checkenvironment)")
 BASE_PACKAGES = ("shapely", "scipy", "charset_normalizer")
 RUNTIME_PACKAGES = ("onnxruntime", "onnx")
 TRAINING_PACKAGES = ("torch", "torchvision", "timm", "safetensors")
@@ -27,13 +28,19 @@ class MissingPackage(LandsightError):
         self.for_training = for_training
 
 
-def missing(package: str, for_training: bool = False, state: str = "not installed") -> MissingPackage:
+def missing(package: str, for_training: bool = False, state: str = "") -> MissingPackage:
     """The error for a package that cannot be used. It says how to install it, in QGIS and on the command line."""
+    state = state or tr("not installed")
     ticked = ("INSTALL", "TRAINING") if for_training else ("INSTALL",)
     options = " ".join(f"--{name}=true" for name in ticked)
-    message = (
-        f"The Python package {package} is {state}. {CHECK} with {' and '.join(ticked)} ticked. "
-        f"On the command line: qgis_process run landsight:checkenvironment {options}"
+    message = tr(
+        "The Python package {package} is {state}. {check} with {ticked} ticked. On the command line: qgis_process run "
+        "landsight:checkenvironment {options}",
+        package=package,
+        state=state,
+        check=tr(CHECK),
+        ticked=tr(" and ").join(ticked),
+        options=options,
     )
     return MissingPackage(message, package, for_training)
 
@@ -49,7 +56,11 @@ def import_if_installed(package: str) -> ModuleType | None:
             return None
         if _REFUSED_BY_MACOS in str(error):
             raise UnfitSystem(
-                f"macOS does not let the signed Python of this QGIS load {package}. {MACOS_CURE}"
+                tr(
+                    "macOS does not let the signed Python of this QGIS load {package}. {macos_cure}",
+                    package=package,
+                    macos_cure=macos_cure(),
+                )
             ) from None
         raise
 
@@ -61,7 +72,9 @@ def require(package: str, for_training: bool = False) -> ModuleType:
     except UnfitSystem:
         raise
     except Exception as error:  # Compiled packages fail in many ways: DLLs, numpy versions, missing symbols.
-        raise missing(package, for_training, f"installed but broken: {type(error).__name__}: {error}") from None
+        raise missing(
+            package, for_training, tr("installed but broken: {name}: {error}", name=type(error).__name__, error=error)
+        ) from None
     if module is None:
         raise missing(package, for_training)
     return module

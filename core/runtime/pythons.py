@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..language import tr, translatable
+
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 # QGIS sets these for its own Python, and they would lead another one to the wrong standard library.
 _QGIS_SETTINGS = ("PYTHONHOME", "PYTHONPATH")
@@ -18,11 +20,7 @@ _MACOS_FOLDERS = (
     "/usr/local/bin",
     "/opt/local/bin",
 )
-_SETTING = "the environment variable LANDSIGHT_PYTHON, under Settings > Options > System"
-MACOS_CURE = (
-    f"Install Python {VERSION} from python.org or with Homebrew, and try again. Landsight finds it by itself. "
-    f"You can also name it in {_SETTING}."
-)
+_SETTING = translatable("the environment variable LANDSIGHT_PYTHON, under Settings > Options > System")
 
 
 @dataclass(frozen=True)
@@ -79,13 +77,32 @@ def _other_programs() -> list[Path]:
 def cure() -> str:
     """What the user of this system can do when no Python starts."""
     if os.environ.get("LANDSIGHT_PYTHON"):
-        return f"Correct or remove {_SETTING}. It must name a Python {VERSION} program."
+        return tr(
+            "Correct or remove {setting}. It must name a Python {version} program.",
+            setting=tr(_SETTING),
+            version=VERSION,
+        )
     if sys.platform == "darwin":
-        return MACOS_CURE
+        return macos_cure()
     if sys.platform == "win32":
-        repair = "Reinstall QGIS, or its package python3-core, and check that your antivirus lets python.exe run."
+        repair = tr("Reinstall QGIS, or its package python3-core, and check that your antivirus lets python.exe run.")
     elif "FLATPAK_ID" in os.environ:
-        repair = "A Flatpak can use only the Python inside it. Run flatpak update and flatpak repair."
+        repair = tr("A Flatpak can use only the Python inside it. Run flatpak update and flatpak repair.")
     else:
-        repair = f"Install Python {VERSION} and its numpy with your package manager."
-    return f"{repair} You can also name a Python {VERSION} program in {_SETTING}."
+        repair = tr("Install Python {version} and its numpy with your package manager.", version=VERSION)
+    return tr(
+        "{repair} You can also name a Python {version} program in {setting}.",
+        repair=repair,
+        version=VERSION,
+        setting=tr(_SETTING),
+    )
+
+
+def macos_cure() -> str:
+    """How to get a Python on macOS that may load the packages."""
+    return tr(
+        "Install Python {version} from python.org or with Homebrew, and try again. Landsight finds it by itself. You "
+        "can also name it in {setting}.",
+        version=VERSION,
+        setting=tr(_SETTING),
+    )

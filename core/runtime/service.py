@@ -1,7 +1,8 @@
 """Calls into a child process: typed requests, several at a time, with progress events and cancelling.
 
-Every line on the pipe has the `id` of its call. The parent sends one line, with the `request`. The child answers with
-any number of lines that hold an `event`, and then one that holds the `reply` or an `error`.
+Every line on the pipe has the `id` of its call. The parent sends one line, with the `request` and the `language` of
+the user. The child answers with any number of lines that hold an `event`, and then one that holds the `reply` or an
+`error`.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from typing import IO, Any, Generic
 import numpy as np
 
 from ..errors import LandsightError
+from ..language import language, tr, use_language
 from ..progress import SILENT, Progress
 from .children import POLL_SECONDS, Child, Message, read_message, start_child, write_message
 from .imports import MissingPackage
@@ -94,7 +96,7 @@ class Service:
         pending = self._pending[call_id] = _PendingCall()
         arrays: list[np.ndarray] = []
         encoded = encode(request, arrays)
-        child.send({"id": call_id, "request": encoded}, arrays)
+        child.send({"id": call_id, "language": language(), "request": encoded}, arrays)
         message, results = self._wait_for(child, pending, progress)
         del self._pending[call_id]
         if "missing" in message:
@@ -116,8 +118,12 @@ class Service:
             progress.check()
             if not alive:
                 raise ChildStopped(
-                    f"The {self._title} process stopped unexpectedly; QGIS is unaffected. {child.last_words()}\n"
-                    "Try DEVICE=cpu or a smaller tile or batch, and run Landsight > Check environment."
+                    tr(
+                        "The {title} process stopped unexpectedly; QGIS is unaffected. {last_words}\nTry DEVICE=cpu "
+                        "or a smaller tile or batch, and run Landsight > Check environment.",
+                        title=self._title,
+                        last_words=child.last_words(),
+                    )
                 )
 
     def _read(self, child: Child) -> None:
@@ -168,7 +174,10 @@ def serve(requests: IO[bytes], replies: IO[bytes], *handlers: Handler) -> None:
 
     executor = ThreadPoolExecutor(LANES)
     while received := read_message(requests):
-        executor.submit(handle, *received)
+        message, arrays = received
+        if message["language"] != language():
+            use_language(message["language"])
+        executor.submit(handle, message, arrays)
     os._exit(0)
 
 

@@ -66,7 +66,7 @@ def train(sources: Sources, choices: Choices, output: Path, progress: Progress =
     folders = package_folders(("training", "runtime", "base"))
     with (
         _scratch_folder(run_name) as patch_folder,
-        Service("training.worker", "training", folders, packages=("torch", "onnxruntime")) as service,
+        Service("training.worker", tr("training"), folders, packages=("torch", "onnxruntime")) as service,
     ):
         prepared = service.call(Prepare(device=choices.device, start=choices.start), progress)
         earlier = read_description(prepared.start_metadata, choices.start.name) if choices.start else None
