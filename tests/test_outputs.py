@@ -62,9 +62,9 @@ def ndvi():
 def test_qgis_process_in_a_folder_with_any_name_gives_a_map_with_its_legend():
     bands, labels = forest_scene()
     image = raster("Grün 地図/영상.tif", bands, names=BGRN)
-    results = run_command(
-        "classifyndvi", INPUT=image, REFERENCE=raster("labels.tif", labels), OUTPUT="Grün 地図/지도.tif"
-    )
+    names = ["", "Deciduous", "Coniferous", "Other"]
+    reference = raster("labels.tif", labels, edit=lambda dataset: dataset.GetRasterBand(1).SetCategoryNames(names))
+    results = run_command("classifyndvi", INPUT=image, REFERENCE=reference, OUTPUT="Grün 地図/지도.tif")
     layer = QgsRasterLayer(results["OUTPUT"])
     assert [(c.label, c.color.name()) for c in layer.renderer().classes()] == [
         ("Deciduous", "#ff0000"),

@@ -139,7 +139,8 @@ class Predictor:
         """The raster's grid at the model's pixel size."""
         description = self.description
         remedy = tr(
-            "Use finer imagery, or make a model for this imagery with Landsight > Train a model (landsight:train)."
+            "Use finer imagery, or make a model for this imagery with Landsight > Learn from a few labels "
+            "(landsight:learn) or Train a model (landsight:train)."
         )
         if not description.architecture:
             remedy += tr(" To run it anyway, set PIXEL_SIZE.")
