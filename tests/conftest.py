@@ -44,10 +44,3 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs the real data and published values in ../shared/data")
     return folder
-
-
-@pytest.fixture(scope="session")
-def published(data):
-    import json
-
-    return lambda name: json.loads((data / "reference" / f"{name}.json").read_text(encoding="utf-8"))

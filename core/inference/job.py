@@ -26,7 +26,7 @@ from ..rasters.resampling import source_window
 from ..runtime.cluster import Cluster
 from ..runtime.engine import run_tasks
 from ..runtime.resume import Journal, file_hash, file_stamps, work_folder
-from ..runtime.service import LANES
+from ..runtime.service import LANES, Service
 from .imagery import Imagery
 from .labelling import Labeller, register_predictor, release_predictor
 from .map_writing import write_map
@@ -59,12 +59,14 @@ def segment(
     progress: Progress = SILENT,
     cluster: Cluster | None = None,
     run_name: str = "",
+    worker: Service | None = None,
 ) -> Outcome:
     """Maps a raster with a segmentation model, and writes the classes to `output` on the raster's own grid.
 
     `confidence` gets the probability of each pixel's class. Only pixels inside `mask` are mapped. `tile` is the side
     of a window in the model's pixels. An interrupted run carries on from its journal when it is started again;
-    `run_name` keeps apart the journals of runs that are otherwise the same.
+    `run_name` keeps apart the journals of runs that are otherwise the same. `worker` is an `inference_worker` that
+    the caller has started already.
     """
     if tile is not None and not MIN_TILE <= tile <= MAX_TILE:
         raise LandsightError(
@@ -83,7 +85,7 @@ def segment(
     with ExitStack() as stack:
         # With a cluster, this machine only inspects the model; each worker picks its own device and variant.
         local = replace(settings, device="cpu", fast=False) if cluster else settings
-        predictor = stack.enter_context(Predictor(local, progress))
+        predictor = stack.enter_context(Predictor(local, progress, worker=worker))
         # A raster that is cut to an extent is judged and read as the whole, so that it gets the same classes.
         whole = raster.uncut()
         imagery = predictor.imagery_of(whole, progress)

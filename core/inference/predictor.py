@@ -71,7 +71,13 @@ class Predictor:
     halo: int
     precision: str  # fast or exact
 
-    def __init__(self, settings: ModelSettings, progress: Progress = SILENT, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        progress: Progress = SILENT,
+        threads: int | None = None,
+        worker: Service | None = None,
+    ) -> None:
         if not settings.path.is_file():
             raise LandsightError(
                 tr("The model {path} does not exist. Choose an .onnx file, or leave MODEL empty.", path=settings.path)
@@ -80,7 +86,7 @@ class Predictor:
         # The file is hashed while the worker loads it.
         with ThreadPoolExecutor(1) as meanwhile:
             digest = meanwhile.submit(file_hash, settings.path)
-            self.service, opened = _open(settings, threads or cores(), progress)
+            self.service, opened = _open(worker or inference_worker(), settings, threads or cores(), progress)
         try:
             self.digest = digest.result()
             self.device = opened.device
@@ -286,9 +292,13 @@ def _overruled(description: Description, settings: ModelSettings) -> Description
     )
 
 
-def _open(settings: ModelSettings, threads: int, progress: Progress) -> tuple[Service, Opened]:
-    """Starts a worker, and opens the model in it. If CUDA ends the worker, `auto` starts another for the CPU."""
-    service = Service("inference.worker", "ONNX Runtime", packages=("onnxruntime",))
+def inference_worker() -> Service:
+    """A worker for a `Predictor`. Its process starts at the first call, or earlier with `start`."""
+    return Service("inference.worker", "ONNX Runtime", packages=("onnxruntime",))
+
+
+def _open(service: Service, settings: ModelSettings, threads: int, progress: Progress) -> tuple[Service, Opened]:
+    """Opens the model in a worker. If CUDA ends the worker, `auto` starts another for the CPU."""
     request = Open(model=settings.path, device=settings.device, threads=threads, bands=len(settings.bands))
     try:
         return service, service.call(request, progress)
@@ -297,7 +307,7 @@ def _open(settings: ModelSettings, threads: int, progress: Progress) -> tuple[Se
         # cuDNN ends the whole process when one of its libraries is missing.
         if not isinstance(error, ChildStopped) or settings.device != "auto":
             raise
-    service, opened = _open(replace(settings, device="cpu"), threads, progress)
+    service, opened = _open(inference_worker(), replace(settings, device="cpu"), threads, progress)
     return service, replace(opened, fallback=tr("CUDA crashed while it started"), card=find_card())
 
 

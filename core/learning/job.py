@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from ..geo.grid import Grid
 from ..geo.labelled_ground import learnt_ground
 from ..inference.description import Description
 from ..inference.job import segment
-from ..inference.predictor import ModelSettings
+from ..inference.predictor import ModelSettings, inference_worker
 from ..labels.classmap import UNMATCHED, ClassMap, listed, warn_of_unmatched
 from ..labels.matching import Codes, class_label, for_learning, pairing_sentence
 from ..labels.reference import open_reference
@@ -76,16 +77,20 @@ def learn(lesson: Lesson, model: Path, output: Path, progress: Progress = SILENT
     """Writes a model to `model`, and the map that it makes of the image to `output`."""
     whole = lesson.image.uncut()
     channels = choose_channels([whole], lesson.bands, start=None)
-    with Service("learning.worker", "ONNX Runtime", packages=("onnxruntime",)) as service:
-        drawn, legend, notes = _read_labels(lesson, progress.part(0, 0.1))
-        views = [plain_view(whole, channels, service, progress), network_view(whole, channels, service, progress)]
-        learnt = _fit(lesson, [view for view in views if view], drawn, legend, model, progress.part(0.1, 0.4))
-    learnt = replace(learnt, notes=notes + learnt.notes)
-    for note in learnt.notes:
-        progress.info(note)
-    settings = ModelSettings(model, learnt.bands, device="cpu", fast=False)
-    tile = _NETWORK_TILE if learnt.uses_network else _PLAIN_TILE
-    segment(lesson.image, settings, output, tile=tile, progress=progress.part(0.4, 1))
+    with inference_worker() as mapper:
+        with Service("learning.worker", "ONNX Runtime", packages=("onnxruntime",)) as service:
+            drawn, legend, notes = _read_labels(lesson, progress.part(0, 0.1))
+            # The worker that will make the map starts while the head is fitted. If it cannot, `segment` says why.
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(mapper.start, progress.quiet())
+                views = [view(whole, channels, service, progress) for view in (plain_view, network_view)]
+                learnt = _fit(lesson, [view for view in views if view], drawn, legend, model, progress.part(0.1, 0.4))
+        learnt = replace(learnt, notes=notes + learnt.notes)
+        for note in learnt.notes:
+            progress.info(note)
+        settings = ModelSettings(model, learnt.bands, device="cpu", fast=False)
+        tile = _NETWORK_TILE if learnt.uses_network else _PLAIN_TILE
+        segment(lesson.image, settings, output, tile=tile, progress=progress.part(0.4, 1), worker=mapper)
     return learnt
 
 
