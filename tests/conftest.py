@@ -1,5 +1,6 @@
 """Loads the checkout as the package `landsight`, starts QGIS, and gives each test a folder of its own."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -24,6 +25,17 @@ def qgis_application():
 
     application = start_qgis()
     yield application
+    # QGIS shuts GDAL down as it exits, and a dataset that is closed after that crashes Python.
+    from qgis.core import QgsMapLayer
+    from qgis.PyQt import sip
+
+    from landsight.core.geo.session import close_handles
+
+    close_handles()
+    gc.collect()
+    for layer in [each for each in gc.get_objects() if issubclass(type(each), QgsMapLayer)]:
+        if not sip.isdeleted(layer) and sip.ispyowned(layer):
+            sip.delete(layer)
     application.exitQgis()
 
 

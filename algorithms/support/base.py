@@ -123,9 +123,13 @@ class Algorithm(QgsProcessingAlgorithm):
         """
         try:
             use_base_packages()
+            from ...core.geo.session import close_handles
             from .layers import take_layers
 
-            self._layers = take_layers(self, parameters, context)
+            try:
+                self._layers = take_layers(self, parameters, context)
+            finally:
+                close_handles()  # The main thread lives on, and would keep a product's files open until QGIS exits.
         except (LandsightError, ImportError, OSError) as error:
             failure = _readable_error(error)
         else:
