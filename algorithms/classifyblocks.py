@@ -32,12 +32,7 @@ class ClassifyBlocks(Algorithm):
     )
 
     def define(self, form: Form) -> None:
-        form.features(
-            "INPUT",
-            "Block histograms",
-            "Blocks with a share or an area for each class, as 'Block histograms' writes them.",
-            Source.Vector,
-        )
+        block_parameters.histogram_layer(form)
         form.field(
             "TYPE_FIELD",
             "Labels",

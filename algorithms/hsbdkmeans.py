@@ -31,12 +31,7 @@ class HsbdKmeans(Algorithm):
     )
 
     def define(self, form: Form) -> None:
-        form.features(
-            "INPUT",
-            "Block histograms",
-            "Blocks with a share or an area for each class, as 'Block histograms' writes them.",
-            Source.Vector,
-        )
+        block_parameters.histogram_layer(form)
         form.file(
             "DISSIMILARITY",
             "Dissimilarity table",

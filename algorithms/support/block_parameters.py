@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...core.blocks.options import DEFAULT_MIN_COVERAGE
-from .form import Form
+from .form import Form, Source
 
 if TYPE_CHECKING:
     from ...core.blocks.shares import ReadSettings
@@ -13,6 +13,16 @@ if TYPE_CHECKING:
     from .run import Run
 
 TYPOLOGY_FILES = "Typologies (*.json)"
+
+
+def histogram_layer(form: Form) -> None:
+    """Adds INPUT, the blocks to classify."""
+    form.features(
+        "INPUT",
+        "Block histograms",
+        "Blocks with a share or an area for each class, as 'Block histograms' writes them.",
+        Source.Vector,
+    )
 
 
 def histogram(form: Form) -> None:
