@@ -14,7 +14,7 @@ from ..progress import SILENT, Progress
 from ..rasters.raster import Raster
 from .description import Stretch
 from .scene_sample import FULL_SAMPLE, sample_scene
-from .tone import UNCHANGED, ToneCurve, measure_levels, picture_curve, tone_curves
+from .tone import MIDDLE_TONE, SHADOW_TONE, UNCHANGED, ToneCurve, measure_levels, picture_curve, tone_curves
 from .units import by_white_level, declared_scaling, like_training_imagery, stretch_curves
 
 Curves = tuple[ToneCurve, ...]  # one for each band
@@ -147,8 +147,8 @@ def _tone_text(curves: list[ToneCurve], is_picture: bool) -> Phrase:
     return phrase(
         "It holds a sensor's values, which get the tones of an orthophoto: for the whole scene, shadows are at "
         "{shadows} and typical ground is at {ground}.",
-        shadows=values_at(40),
-        ground=values_at(100),
+        shadows=values_at(SHADOW_TONE),
+        ground=values_at(MIDDLE_TONE),
     )
 
 
