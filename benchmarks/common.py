@@ -36,3 +36,9 @@ def flat(title: str, small: Cost, large: Cost, most: float) -> None:
         f"{large.seconds:.1f} s",
         at_most=min(most, 1.1 * small.megabytes + 30),
     )
+
+
+def linear(title: str, small: Cost, large: Cost) -> None:
+    """Judges that four times the data take at most five times as long."""
+    detail = f"{large.seconds:.2f} s against {small.seconds:.2f} s, {large.megabytes:.0f} MB"
+    judge(f"{title}: time on 4 times the data", large.seconds / small.seconds, "x", detail, at_most=5)
