@@ -34,6 +34,7 @@ from ...core.language import tr, translatable
 from ...core.progress import SILENT, Progress
 from ...core.rasters.damage import damaged
 from ...core.rasters.vectors import stored_style, vector_files
+from .plain_file import PlainFile
 
 if TYPE_CHECKING:
     import numpy as np
@@ -68,13 +69,19 @@ class LayerFeatures(Features):
     """A snapshot of a vector layer with its filter and unsaved edits, or a Processing source with its selection.
 
     Make it on QGIS's main thread. Set `is_written_back` where the features will be copied to an output, so that
-    `batches` keeps them for `read_again`. It is already set for a Processing source.
+    `batches` keeps them for `read_again`. It is already set for a Processing source. Pass `is_whole=False` if the
+    source may have a selection, a filter or a limit of its own.
     """
 
     def __init__(
-        self, layer: QgsVectorLayer, context: QgsProcessingContext, source: QgsProcessingFeatureSource | None = None
+        self,
+        layer: QgsVectorLayer,
+        context: QgsProcessingContext,
+        source: QgsProcessingFeatureSource | None = None,
+        is_whole: bool = True,
     ) -> None:
         self._source = source or QgsVectorLayerFeatureSource(layer)
+        self._plain_file = PlainFile.of(layer) if is_whole else None
         self._transforms = context.transformContext()
         self.name = layer.name()
         self.qgis_crs = layer.crs()
@@ -111,28 +118,68 @@ class LayerFeatures(Features):
 
         Geometries are reprojected to `crs` if it is given. Features that lie outside `near` may be skipped.
         """
-        columns = [self.fields.indexOf(name) for name in fields]
-        keep_whole = self.is_written_back and self.count <= _KEEP_UP_TO and geometry and not near
         reproject = bool(crs) and not same_crs(crs, self.crs)
+        rectangle = near if near and self._is_worth_filtering(near, reproject) else None
+        # Only QGIS knows which transformation the user has chosen.
+        file = None if reproject else self._plain_file
+        if file and geometry and file.reads_alike(fields):
+            batches = self._from_file(file, fields, rectangle)
+        else:
+            keep_whole = self.is_written_back and self.count <= _KEEP_UP_TO and geometry and not near and not reproject
+            batches = self._from_qgis(fields, crs if reproject else "", rectangle, geometry, keep_whole)
 
+        self._ids_read = []
+        self._kept = []
+        for ids, batch in batches:
+            self._ids_read += ids
+            yield batch
+            progress.report(min(len(self._ids_read) / max(self.count, 1), 1))
+
+    def _from_qgis(
+        self, fields: Sequence[str], crs: str, rectangle: Bounds | None, geometry: bool, keep_whole: bool
+    ) -> Iterator[tuple[list[int], Batch]]:
+        """Yields each batch after its features' ids. With `keep_whole`, the features are held for `read_again`."""
+        columns = [self.fields.indexOf(name) for name in fields]
         request = QgsFeatureRequest()
         if not keep_whole:
             request.setSubsetOfAttributes(columns)
         if not geometry:
             request.setFlags(request.flags() | Qgis.FeatureRequestFlag.NoGeometry)
-        if reproject:
+        if crs:
             request.setDestinationCrs(QgsCoordinateReferenceSystem.fromWkt(crs), self._transforms)
-        if near and self._is_worth_filtering(near, reproject):
-            request.setFilterRect(QgsRectangle(*near))
-
-        self._ids_read = []
-        self._kept = []
+        if rectangle:
+            request.setFilterRect(QgsRectangle(*rectangle))
         for chunk in self._chunks(request):
-            self._ids_read += [feature.id() for feature in chunk]
-            if keep_whole and not reproject:
+            if keep_whole:
                 self._kept += chunk
-            yield Batch(self._geometries(chunk, geometry), _values(chunk, columns))
-            progress.report(min(len(self._ids_read) / max(self.count, 1), 1))
+            ids = [feature.id() for feature in chunk]
+            yield ids, Batch(self._geometries(chunk, geometry), _values(chunk, columns))
+
+    def _from_file(
+        self, file: PlainFile, fields: Sequence[str], rectangle: Bounds | None
+    ) -> Iterator[tuple[list[int], Batch]]:
+        """Yields the same as `_from_qgis`, but faster."""
+        for ids, batch in file.batches(fields, rectangle):
+            self._watch.require_unchanged()
+            columns = [self._as_shown(name, ids, values) for name, values in zip(fields, batch.columns, strict=True)]
+            yield ids, Batch(batch.geometries, columns)
+        self._watch.require_unchanged()
+
+    def _as_shown(self, field: str, ids: list[int], values: list[Any]) -> list[Any]:
+        """Turns the bytes among a field's values into text.
+
+        The user can set a layer's encoding. So for each distinct text that is not ASCII, QGIS reads one feature.
+        """
+        id_of_text = {value: own for own, value in zip(ids, values, strict=True) if type(value) is bytes}
+        shown = {text: text.decode() for text in id_of_text if text.isascii()}
+        text_of_id = {own: text for text, own in id_of_text.items() if text not in shown}
+        if text_of_id:
+            column = self.fields.indexOf(field)
+            request = QgsFeatureRequest().setFilterFids(list(text_of_id)).setSubsetOfAttributes([column])
+            request.setFlags(request.flags() | Qgis.FeatureRequestFlag.NoGeometry)
+            for chunk in self._chunks(request):
+                shown.update((text_of_id[feature.id()], feature.attribute(column)) for feature in chunk)
+        return [shown.get(value, value) for value in values]
 
     def read_again(self) -> Iterator[tuple[int, QgsFeature]]:
         """Yields the whole features, each with the position that it had in the last call of `batches`.

@@ -96,7 +96,7 @@ def _take_source(
     layer = algorithm.parameterAsVectorLayer({name: whole_layer}, name, context)
     if source is None or layer is None:
         raise _cannot_open(name, parameters[name], tr("vector"))
-    return LayerFeatures(layer, context, source)
+    return LayerFeatures(layer, context, source, is_whole=isinstance(parameters[name], str | QgsVectorLayer))
 
 
 def _take_limited(

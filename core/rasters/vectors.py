@@ -49,11 +49,20 @@ def reprojected(geometries: np.ndarray, source: str, target: str) -> np.ndarray:
 
 
 def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress, geometry: bool = True) -> Iterator[Batch]:
-    """Yields the features of an OGR layer in batches. Without `geometry`, the geometries are None.
+    """Yields the features of an OGR layer in batches. Without `geometry`, the geometries are None."""
+    for _, batch in raw_batches(layer, fields, progress, geometry):
+        yield Batch(batch.geometries, [decoded(column) for column in batch.columns])
+
+
+def raw_batches(
+    layer: ogr.Layer, fields: Sequence[str], progress: Progress, geometry: bool = True
+) -> Iterator[tuple[list[int], Batch]]:
+    """As `read_batches`, but with the features' ids before each batch, and with text as bytes.
 
     It reads Arrow arrays, which is ten times as fast as reading feature by feature.
     """
     doing = tr("read {path}", path=layer.GetName())
+    id_column = layer.GetFIDColumn() or "OGC_FID"
     geometry_column = layer.GetGeometryColumn() or "wkb_geometry"
     maybe_curved = ogr.GT_IsNonLinear(layer.GetGeomType()) or layer.GetGeomType() == ogr.wkbUnknown
     with gdal_errors(doing):
@@ -65,14 +74,23 @@ def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress, ge
                 arrays = stream.GetNextRecordBatch()
                 if arrays is None:
                     return
+                ids = arrays[id_column].tolist()
                 if geometry and geometry_column in arrays:
-                    shapes = arrays[geometry_column].tolist()
+                    geometries = _geometries(arrays[geometry_column].tolist(), maybe_curved)
                 else:
-                    shapes = [None] * len(next(iter(arrays.values())))
-                if maybe_curved:
-                    shapes = [_straightened(shape) if shape else None for shape in shapes]
-            columns = [_plain_values(arrays[name]) for name in fields]
-            yield Batch(shapely.from_wkb([shape or None for shape in shapes], on_invalid="ignore"), columns)
+                    geometries = np.full(len(ids), None, object)
+            yield ids, Batch(geometries, [arrays[name].tolist() for name in fields])
+
+
+def _geometries(shapes: list[bytes | None], maybe_curved: bool) -> np.ndarray:
+    """Turns WKB into shapely geometries, with None for those that are missing or unreadable."""
+    if maybe_curved:
+        shapes = [_straightened(shape) if shape else None for shape in shapes]
+    geometries = shapely.from_wkb([shape or None for shape in shapes], on_invalid="ignore")
+    for index in np.flatnonzero(shapely.is_missing(geometries)).tolist():
+        if shape := shapes[index]:
+            geometries[index] = shapely.from_wkb(_closed(shape), on_invalid="ignore")
+    return np.asarray(geometries)
 
 
 def _straightened(wkb: bytes) -> bytes:
@@ -80,9 +98,16 @@ def _straightened(wkb: bytes) -> bytes:
     return bytes(ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry().ExportToWkb())
 
 
-def _plain_values(column: np.ndarray) -> list[Any]:
-    """An Arrow column as Python values. Its text comes as bytes."""
-    return [value.decode(errors="replace") if type(value) is bytes else value for value in column.tolist()]
+def _closed(wkb: bytes) -> bytes:
+    """Closes a geometry's open rings, as QGIS does. shapely refuses them."""
+    geometry = ogr.CreateGeometryFromWkb(wkb)
+    geometry.CloseRings()
+    return bytes(geometry.ExportToWkb())
+
+
+def decoded(values: list[Any]) -> list[Any]:
+    """A column of `raw_batches` with its text decoded from UTF-8."""
+    return [value.decode(errors="replace") if type(value) is bytes else value for value in values]
 
 
 def _layer_kind(layer: ogr.Layer, has_extent: bool) -> str:
