@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from osgeo import gdal, ogr, osr
 
@@ -32,6 +33,8 @@ class _Handles(threading.local):
 
 
 _handles = _Handles()
+_shared: dict[Hashable, Any] = {}
+Shared = TypeVar("Shared")
 
 
 @contextmanager
@@ -73,7 +76,7 @@ def is_raster_file(path: str) -> bool:
         return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
 
 
-def _open_pixels(path: str) -> gdal.Dataset:
+def open_pixels(path: str) -> gdal.Dataset:
     """Opens a raster without reading its CRS."""
     with gdal_errors(tr("open {path} as a raster", path=short_name(path))):
         return gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
@@ -81,7 +84,7 @@ def _open_pixels(path: str) -> gdal.Dataset:
 
 def open_raster(path: str) -> gdal.Dataset:
     """Opens a raster for reading, with its CRS and its sidecar already loaded."""
-    dataset = _open_pixels(path)
+    dataset = open_pixels(path)
     # The first look at the CRS parses any XML sidecar. EGIS's give an error that is not even valid UTF-8.
     with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         dataset.GetProjection()
@@ -103,11 +106,17 @@ def shared_handle(path: str, token: str) -> gdal.Dataset:
     """
     datasets = _handles.datasets
     if token not in datasets:
-        datasets[token] = _open_pixels(path)
+        datasets[token] = open_pixels(path)
         if len(datasets) > MAX_OPEN:
             datasets.popitem(last=False)
     datasets.move_to_end(token)
     return datasets[token]
+
+
+def shared_by_threads(key: Hashable, make: Callable[[], Shared]) -> Shared:
+    """The cache that all threads share under a key. `make` makes it on first use, and again after `close_handles`."""
+    found: Shared | None = _shared.get(key)
+    return _shared.setdefault(key, make()) if found is None else found
 
 
 def gdal_version() -> str:
@@ -116,8 +125,12 @@ def gdal_version() -> str:
 
 
 def close_handles() -> None:
-    """Closes the datasets that `shared_handle` has opened in this thread."""
+    """Closes the datasets that `shared_handle` has opened in this thread, and drops the shared caches.
+
+    Another run that is under way has to fill those again.
+    """
     _handles.datasets.clear()
+    _shared.clear()
 
 
 @contextmanager

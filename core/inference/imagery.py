@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
+import uuid
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..errors import LandsightError
-from ..geo.grid import Grid, Window
+from ..geo.grid import Grid, Window, split
 from ..geo.ground import pixel_size
+from ..geo.session import shared_by_threads
 from ..language import tr
 from ..progress import SILENT, Progress
+from ..rasters.decoding import disk_cache
 from ..rasters.margins import read_image
 from ..rasters.raster import Cells, Raster, combined
 from ..rasters.resampling import resample, source_window
@@ -19,6 +23,9 @@ from .scene_sample import spread_windows
 
 SAME_SIZE_TOLERANCE = 0.02  # pixel sizes that differ by no more than this share are not worth resampling
 MAX_COARSENESS = 2.0  # times the model's pixel size
+# Imagery with at least this many pixels along each of the network's is shrunk in pieces, which bounds the memory.
+_MUCH_FINER = 3.5
+_PIECE_SIDE = 2048  # in native pixels
 
 # (rows, columns, channels) pixels, and which of them are valid; None if all are.
 Chip = tuple[np.ndarray, np.ndarray | None]
@@ -74,6 +81,8 @@ class Imagery:
     dtype: str  # of what `read` gives: uint8, or float32 for raw values
     zero_is_empty: bool = False  # every pixel that is 0 in all bands is nodata, not only those of a margin
     fill: tuple[float, ...] = ()  # stands in for nodata, by channel
+    # Names its pieces in the cache. A changed copy gets a new one.
+    token: str = field(init=False, repr=False, compare=False, default_factory=lambda: uuid.uuid4().hex)
 
     def read_native(self, window: Window) -> Cells:
         """Reads a window of the native grid, in the network's values. If none is valid, the values mean nothing."""
@@ -119,6 +128,74 @@ class Imagery:
 
     def read(self, window: Window) -> Chip | None:
         """Reads the pixels and their validity on a window of the network's grid; None if it has no data."""
+        return self._read_in_pieces(window) if self._needs_pieces(window) else self._read_at_once(window)
+
+    def read_for_map(self, window: Window, mapped: Window) -> Chip | None:
+        """As `read`, but the validity is that of `mapped`, a window of the native grid that lies under `window`."""
+        if self._needs_pieces(window):
+            chip = self._read_in_pieces(window)
+            if chip is None or chip[1] is None:
+                return chip
+            return chip[0], self._converted(mapped).valid
+        source = source_window(window, self.grid, self.raster.grid)
+        cells = self.read_native(source)
+        valid = None if cells.valid is None else cells.valid[mapped.within(source)]
+        if valid is not None and not valid.any():
+            return None
+        return self.pixels(cells, source, window), valid
+
+    def _needs_pieces(self, window: Window) -> bool:
+        fineness = self._fineness()
+        return fineness >= _MUCH_FINER and window.height * window.width * fineness**2 > _PIECE_SIDE**2
+
+    def _fineness(self) -> float:
+        """How many native pixels lie along one of the network's."""
+        return max(self.raster.grid.height / self.grid.height, self.raster.grid.width / self.grid.width)
+
+    def _read_in_pieces(self, window: Window) -> Chip | None:
+        """The pieces lie on a fixed lattice and are kept, because a halo is then far wider than what it surrounds."""
+        side = max(int(_PIECE_SIDE / self._fineness()), 1)
+        pixels = np.empty((*window.shape, len(self.bands)), self.dtype)
+        pixels[:] = self.fill or 0
+        valid = np.zeros(window.shape, bool)
+        has_data = has_gaps = False
+        for part in split(window, side, side):
+            cell = Window(part.top // side * side, part.left // side * side, side, side)
+            piece = cell.intersection(self.grid.whole) or part
+            chip = self._kept_piece(piece)
+            has_gaps |= chip is None or chip[1] is not None
+            if chip is not None:
+                has_data = True
+                pixels[part.within(window)] = chip[0][part.within(piece)]
+                valid[part.within(window)] = True if chip[1] is None else chip[1][part.within(piece)]
+        return (pixels, valid if has_gaps else None) if has_data else None
+
+    def _kept_piece(self, piece: Window) -> Chip | None:
+        """Reads a piece, unless the cache has it. There, an array without columns stands for None."""
+        cache, key, rows = disk_cache(), (self.token, piece), slice(0, piece.height)
+        with shared_by_threads(key, threading.Lock):
+            pixels, valid = cache.get((key, "pixels"), rows), cache.get((key, "valid"), rows)
+            if pixels is None or valid is None:
+                nothing = np.empty((piece.height, 0), bool)
+                pixels, valid = self._read_piece(piece) or (nothing, None)
+                valid = nothing if valid is None else valid
+                cache.put((key, "pixels"), pixels.reshape(piece.height, pixels[0].size))
+                cache.put((key, "valid"), valid)
+        if not pixels.size:
+            return None
+        return pixels.reshape(*piece.shape, -1), valid if valid.size else None
+
+    def _read_piece(self, piece: Window) -> Chip | None:
+        """GDAL may leave a sliver out of the averages in a window's first row and column. So those are extra."""
+        top, left = max(piece.top - 1, 0), max(piece.left - 1, 0)
+        wider = Window(top, left, piece.bottom - top, piece.right - left)
+        chip = self._read_at_once(wider)
+        if chip is None:
+            return None
+        pixels, valid = chip
+        return pixels[piece.within(wider)], None if valid is None else valid[piece.within(wider)]
+
+    def _read_at_once(self, window: Window) -> Chip | None:
         source = source_window(window, self.grid, self.raster.grid)
         cells = self.read_native(source)
         if cells.valid is None:

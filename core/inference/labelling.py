@@ -60,15 +60,16 @@ class Labeller:
             return LabelledWindow()
 
         seen = self._with_halo(source_window(self._tile_of(window), native, imagery.grid))  # on the network's grid
-        source = source_window(seen, imagery.grid, native)
-        cells = imagery.read_native(source)
-        has_data = None if cells.valid is None else cells.valid[window.within(source)]
+        chip = imagery.read_for_map(seen, window)
+        if chip is None:
+            return LabelledWindow()
+        pixels, has_data = chip
         valid = combined([inside, has_data])
         if valid is not None and not valid.any():
             return LabelledWindow()
 
         predictor, progress = _predictor_for(self)
-        layers = predictor.label(imagery.pixels(cells, source, seen), self.confidence, progress)
+        layers = predictor.label(pixels, self.confidence, progress)
         layers = [np.ascontiguousarray(nearest(layer, seen, imagery.grid, window, native)) for layer in layers]
         if valid is not None:
             for layer, empty in zip(layers, (NO_CHANNEL, np.nan), strict=False):

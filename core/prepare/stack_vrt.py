@@ -19,7 +19,8 @@ from ..geo.ground import pixel_size, require_comparable, same_crs, transform_bou
 from ..geo.session import gdal_errors, open_raster
 from ..language import tr
 from ..markup import Element, SubElement, tostring
-from ..rasters.raster import ABOUT_PREFIX, Band, Raster, gdal_type
+from ..rasters.data_types import gdal_type
+from ..rasters.raster import ABOUT_PREFIX, Band, Raster
 
 _INTERPRETATION = {"blue": "Blue", "green": "Green", "red": "Red"}
 _BLOCK_SIDES = (32, 16384)  # the least and the most that a VRT may declare

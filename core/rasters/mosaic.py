@@ -7,7 +7,7 @@ thousands of sheets for each window would be slow. So each window opens, and clo
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -85,15 +85,19 @@ class Mosaic:
             footprints=box,
         )
 
-    def open_near(self, window: Window) -> gdal.Dataset:
-        """Opens a VRT on the mosaic's whole grid that has only the sheets near a window."""
+    def open_near(self, window: Window, bands: Container[int], replaced: Callable[[str], str]) -> gdal.Dataset:
+        """Opens a VRT on the mosaic's whole grid that has only the sheets near a window.
+
+        In these `bands`, each source's XML first goes through `replaced`.
+        """
         near = Window(
             window.top - _MARGIN, window.left - _MARGIN, window.height + 2 * _MARGIN, window.width + 2 * _MARGIN
         )
         parts = [self.surrounding_xml[0]]
-        for sources, boxes, after in zip(self.sources, self.boxes, self.surrounding_xml[1:], strict=True):
-            parts.extend(sources[index] for index in np.flatnonzero(near.meets(boxes)))
-            parts.append(after)
+        for band, (sources, boxes) in enumerate(zip(self.sources, self.boxes, strict=True), 1):
+            for index in np.flatnonzero(near.meets(boxes)):
+                parts.append(replaced(sources[index]) if band in bands else sources[index])
+            parts.append(self.surrounding_xml[band])
         return gdal.OpenEx(
             "".join(parts), gdal.OF_RASTER, allowed_drivers=["VRT"], open_options=[f"ROOT_PATH={self.folder}"]
         )
@@ -112,7 +116,7 @@ def source_paths(path: str) -> list[str]:
     """The rasters that a VRT names as its sources, whether or not they exist."""
     root, folder = _vrt_xml(path), _folder_of(path)
     names = [*root.iter("SourceFilename"), *root.iter("SourceDataset")]
-    return list(dict.fromkeys(_source_path(name, folder) for name in names))
+    return list(dict.fromkeys(source_path(name, folder) for name in names))
 
 
 def is_vrt_name(path: str) -> bool:
@@ -132,7 +136,8 @@ def _folder_of(path: str) -> str:
     return os.path.dirname(os.path.realpath(path) if os.path.exists(path) else path)
 
 
-def _source_path(name: Element, folder: str) -> str:
+def source_path(name: Element, folder: str) -> str:
+    """The path in a SourceFilename element, of a VRT in this folder."""
     text = name.text or ""
     # A subdataset's name, such as NETCDF:"a.nc":b, has its relative path inside, and is left as it is.
     is_relative = name.get("relativeToVRT") == "1" and ":" not in text and not os.path.isabs(text)
@@ -148,7 +153,7 @@ def _take_apart(path: str, inner: dict[str, Mosaic | None], depth: int) -> Mosai
     root, folder = _vrt_xml(path), _folder_of(path)
     # Only the pixels are wanted, and a CRS is slow to parse.
     root[:] = [element for element in root if element.tag != "SRS"]
-    names = {_source_path(name, folder) for name in root.iterfind("VRTRasterBand/*/SourceFilename")}
+    names = {source_path(name, folder) for name in root.iterfind("VRTRasterBand/*/SourceFilename")}
     nested = [name for name in names if is_vrt_name(name)]
     for name in nested:
         if name not in inner:
@@ -160,7 +165,7 @@ def _take_apart(path: str, inner: dict[str, Mosaic | None], depth: int) -> Mosai
     coverages: list[Coverage] = []
     for band in root.findall("VRTRasterBand"):
         band_sources = [element for element in band if _is_source(element)]
-        places = [_rectangle(source, "DstRect") or whole for source in band_sources]
+        places = [rectangle(source, "DstRect") or whole for source in band_sources]
         if not places or None in places or band.get("subClass") == "VRTDerivedRasterBand":
             return None
         exact = np.array(places, float)
@@ -186,12 +191,12 @@ def _is_source(element: Element) -> bool:
     return element.tag.endswith("Source")  # SimpleSource, ComplexSource and so on
 
 
-def _rectangle(source: Element, tag: str) -> list[float] | None:
+def rectangle(source: Element, tag: str) -> list[float] | None:
     """The left, top, right and bottom of a source's SrcRect or DstRect, if it has one."""
-    rectangle = source.find(tag)
-    if rectangle is None:
+    element = source.find(tag)
+    if element is None:
         return None
-    left, top, width, height = (float(rectangle.attrib[key]) for key in ("xOff", "yOff", "xSize", "ySize"))
+    left, top, width, height = (float(element.attrib[key]) for key in ("xOff", "yOff", "xSize", "ySize"))
     return [left, top, left + width, top + height]
 
 
@@ -204,7 +209,7 @@ def _coverage(sources: list[Element], places: np.ndarray, inner: dict[str, Mosai
     boxes, has_data, owners = [], [], []
     for index, (source, place) in enumerate(zip(sources, places, strict=True)):
         name = source.find("SourceFilename")
-        mosaic = inner.get(_source_path(name, folder)) if inner and name is not None else None
+        mosaic = inner.get(source_path(name, folder)) if inner and name is not None else None
         band = source.findtext("SourceBand", "1")  # It may also name a mask.
         if mosaic and band.isdigit() and int(band) <= len(mosaic.coverages):
             own_boxes, own_flags = _nested_boxes(source, place, mosaic.coverages[int(band) - 1])
@@ -218,7 +223,7 @@ def _coverage(sources: list[Element], places: np.ndarray, inner: dict[str, Mosai
 
 def _nested_boxes(source: Element, place: np.ndarray, coverage: Coverage) -> tuple[list[np.ndarray], list[bool]]:
     """The coverage of a source that is a mosaic, moved into the pixels of the mosaic that holds it."""
-    taken = np.array(_rectangle(source, "SrcRect") or place)
+    taken = np.array(rectangle(source, "SrcRect") or place)
     scale = np.tile((place[2:] - place[:2]) / (taken[2:] - taken[:2]), 2)
     start, end = np.tile(place[:2], 2), np.tile(place[2:], 2)
     boxes = ((coverage.boxes - np.tile(taken[:2], 2)) * scale + start).clip(start, end)

@@ -14,13 +14,13 @@ from ..geo.ground import transform_bounds
 from ..geo.session import gdal_errors, open_raster
 from ..language import tr
 from .bands import band_roles
+from .data_types import gdal_type
+from .layout import Layout
 from .lookup import at_every_pixel, lattice_of
-from .raster import Raster, gdal_type, value_masks
+from .raster import Raster, value_masks
 
 # The most bytes of pixels that one picture may unpack from the file. They take about a tenth of a second.
 MOST_BYTES = 24 * 2**20
-# Formats that can be unpacked only from their first row on.
-_READ_FROM_THE_TOP = ("PNG", "JPEG", "GIF")
 _TRUE_COLOUR, _COLOUR_INFRARED = ("red", "green", "blue"), ("nir", "red", "green")
 _DARKEST_PERCENT, _BRIGHTEST_PERCENT = 1, 99
 _STRETCH_STEP = 4  # The stretch is taken from one row and one column in this many.
@@ -59,7 +59,7 @@ def preview(image: Raster, grid: Grid) -> np.ndarray | None:
         side = max(grid.height, grid.width)
         small = level.grid.cut(window).resized(min(window.height, side), min(window.width, side))
         bytes_in_pixel = sum(np.dtype(band.dtype).itemsize for band in image.bands)
-        if _unpacked_pixels(level, small.height, dataset.GetDriver().ShortName) * bytes_in_pixel > MOST_BYTES:
+        if _unpacked_pixels(level, small.height, Layout.of(dataset)) * bytes_in_pixel > MOST_BYTES:
             return None
         values = np.empty((len(numbers), small.height, small.width), image.dtype(numbers))
         box = window.left, window.top, window.width, window.height
@@ -104,11 +104,11 @@ def _coarsest_level(bands: list[gdal.Band], image: Grid, grid: Grid) -> _Level |
     return chosen
 
 
-def _unpacked_pixels(level: _Level, rows_wanted: int, driver: str) -> int:
+def _unpacked_pixels(level: _Level, rows_wanted: int, layout: Layout) -> int:
     """How many pixels GDAL unpacks to give some rows of the window. It unpacks whole blocks."""
     block_width, block_height = level.bands[0].GetBlockSize()
     window = level.window
-    if driver in _READ_FROM_THE_TOP:
+    if layout.is_sequential and level.grid.whole == layout.whole:
         return window.bottom * level.grid.width
     blocks_across = math.ceil(window.right / block_width) - window.left // block_width
     blocks_down = math.ceil(window.bottom / block_height) - window.top // block_height

@@ -7,8 +7,9 @@ import os
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,9 @@ from ..qml import qml_beside, raster_style
 from ..style import Style
 from .archives import raster_within
 from .damage import require_whole_raster
+from .data_types import numpy_type
+from .decoded_sources import decoded_source
+from .decoding import decoder_for, read_directly
 from .map_mosaic import joined_legend, joined_lists, keeps_values, sheet_metadata
 from .mosaic import Mosaic, is_vrt_name, load_mosaic, source_paths
 from .placement import grid_of
@@ -38,19 +42,7 @@ _SUBDATASETS_SHOWN = 5
 _INFRARED = re.compile(
     r"(?<![a-z])(?:near|n|p|sw|c)?ir(?![a-z])|infra|적외|(?<![a-z])b0?8a?(?![a-z0-9])", re.IGNORECASE
 )
-# The numpy type in which each of GDAL's types is read.
-_DTYPES = {
-    "Byte": "uint8", "UInt8": "uint8", "Int8": "int8", "UInt16": "uint16", "Int16": "int16", "UInt32": "uint32",
-    "Int32": "int32", "UInt64": "uint64", "Int64": "int64", "Float16": "float32", "Float32": "float32",
-    "Float64": "float64",
-}  # fmt: skip
-
-
-def gdal_type(dtype: np.dtype) -> int:
-    """GDAL's code for a numpy data type."""
-    # Only newer GDALs know Byte as UInt8. Float32 comes after Float16 in the table, and so replaces it here.
-    names = {dtype_name: name for name, dtype_name in _DTYPES.items() if name != "UInt8"}
-    return int(gdal.GetDataTypeByName(names[dtype.name]))
+_Reads = Sequence[tuple[Sequence[int], np.ndarray]]  # bands as `read_directly` takes them, and the array for each group
 
 
 @dataclass(frozen=True)
@@ -173,29 +165,48 @@ class Raster:
             return Cells(values, np.zeros(window.shape, bool))
         mosaic = self._mosaic()
         window = self.in_file(window)
-        box = window.left, window.top, window.width, window.height
+        mask_bands = self._mask_bands(bands)
+        mask_values = np.empty((len(mask_bands), 1, *window.shape), np.uint8)
+        reads = [(bands, values), *(([band], mask) for band, mask in zip(mask_bands, mask_values, strict=True))]
         with gdal_errors(tr("read {label}, which may be incomplete or damaged", label=self.label)):
-            dataset = mosaic.open_near(window) if mosaic and not mosaic.is_nested else self.dataset()
-            dataset.ReadRaster(*box, buf_type=gdal_type(values.dtype), band_list=list(bands), buf_obj=values)
-            masks = [
-                np.frombuffer(mask.ReadRaster(*box, buf_type=gdal.GDT_Byte), np.uint8).reshape(window.shape) > 0
-                for mask in self._mask_bands(dataset, bands)
-            ]
-            # Otherwise GDAL's block cache grows with the raster, to 5 % of the machine's memory.
-            dataset.FlushCache()
+            if mosaic and not mosaic.is_nested:
+                self._read_sheets(mosaic, window, reads)
+            else:
+                self._read_file(window, reads)
+        masks = [mask[0] > 0 for mask in mask_values]
         for number, layer in zip(bands, values, strict=True):
             masks += value_masks(self.bands[number - 1], layer)
         if mosaic:
             masks += mosaic.covered(window, bands)
         return Cells(values, combined(masks))
 
-    def _mask_bands(self, dataset: gdal.Dataset, bands: Sequence[int]) -> list[gdal.Band]:
-        """The GDAL bands that are 0 where `bands` have no data: their masks, and any alpha band."""
-        masks = [dataset.GetRasterBand(number).GetMaskBand() for number in bands if self.bands[number - 1].has_mask]
+    def _read_file(self, window: Window, reads: _Reads) -> None:
+        decoder = decoder_for(self.path, self.token, self.dataset)
+        is_read_directly = False
+        for bands, values in reads:
+            if decoder.serves(window, bands):
+                decoder.read(window, bands, values, self.dataset)
+            else:
+                read_directly(self.dataset(), window, bands, values)
+                is_read_directly = True
+        if is_read_directly:
+            # Otherwise GDAL's block cache grows with the raster, to 5 % of the machine's memory.
+            self.dataset().FlushCache()
+
+    def _read_sheets(self, mosaic: Mosaic, window: Window, reads: _Reads) -> None:
+        with ExitStack() as files:
+            replaced = partial(decoded_source, window=window, folder=mosaic.folder, token=self.token, files=files)
+            with mosaic.open_near(window, {abs(band) for bands, _ in reads for band in bands}, replaced) as dataset:
+                for bands, values in reads:
+                    read_directly(dataset, window, bands, values)
+
+    def _mask_bands(self, bands: Sequence[int]) -> list[int]:
+        """The bands that are 0 where `bands` have no data: their masks, as negative numbers, and any alpha band."""
+        masks = [-number for number in bands if self.bands[number - 1].has_mask]
         for number, band in enumerate(self.bands, 1):
             # GDAL tags any fourth Byte band as alpha. It only masks when it is neither used nor named as infrared.
             if band.interpretation == "alpha" and number not in bands and not _INFRARED.search(band.description):
-                masks.append(dataset.GetRasterBand(number))
+                masks.append(number)
         return masks
 
     @cached_property
@@ -349,7 +360,7 @@ def _require_source(source: str, mosaic_name: str) -> None:
 
 def _band(band: gdal.Band, path: str) -> Band:
     """Describes one band. `path` is for the message if its type cannot be read."""
-    dtype = _DTYPES.get(gdal.GetDataTypeName(band.DataType))
+    dtype = numpy_type(band.DataType)
     if dtype is None:
         raise LandsightError(tr("{path} holds complex numbers. Convert it to amplitudes first.", path=path))
     nodata = band.GetNoDataValue()

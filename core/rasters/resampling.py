@@ -8,7 +8,7 @@ from osgeo import gdal
 from ..geo.grid import Grid, Window
 from ..geo.session import gdal_errors
 from ..language import tr
-from .raster import gdal_type
+from .data_types import gdal_type
 
 
 def _same_size(first: Grid, second: Grid) -> bool:

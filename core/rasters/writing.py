@@ -16,8 +16,9 @@ from ..language import tr
 from ..legend import VEGETATION, Legend, rgb, to_json
 from ..package import version
 from ..runtime.engine import cores
+from .data_types import gdal_type
 from .placement import is_placed
-from .raster import LEGEND_KEY, gdal_type
+from .raster import LEGEND_KEY
 from .write_errors import gdal_writing, require_whole_tiff
 
 MAX_CLASS_VALUE = 65_534  # The highest 16-bit value is kept free for nodata.
