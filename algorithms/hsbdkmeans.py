@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.blocks.options import SHARE_SCALES
-from ..core.errors import LandsightError
 from ..core.language import tr
 from ..core.options import CENTRES, MAX_CLUSTERS, MAX_RUNS, PRESETS
 from .support import block_parameters, parameters
@@ -49,8 +48,9 @@ class HsbdKmeans(Algorithm):
         )
         form.field(
             "TYPE_FIELD",
-            "Or labels to fit the table to",
-            "A field in which you have given a type to a few blocks, about ten of each type.",
+            "Labels",
+            "A field in which you have given a type to a few blocks, about ten of each type. They guide the "
+            "clustering. Without a table or a preset, the table is fitted to them.",
             parent="INPUT",
         )
         form.number("CLUSTERS", "Clusters", "The number of block types.", default=10, least=1, most=MAX_CLUSTERS)
@@ -78,7 +78,7 @@ class HsbdKmeans(Algorithm):
             "SHARES",
             "Shares to compare",
             "'plain' follows the paper. 'root' takes square roots, which gives small classes more weight. "
-            "'auto' takes roots with a fitted table or with building form.",
+            "'auto' takes roots with building form, or where they suit the labels that the table was fitted to.",
             SHARE_SCALES,
         )
         form.flag(
@@ -126,15 +126,12 @@ class HsbdKmeans(Algorithm):
             fit_curve=run.flag("FIT_CURVE"),
         )
         path = run.path("DISSIMILARITY")
-        if settings.type_field and (path or run.text("PRESET") != "none"):
-            raise LandsightError(
-                tr("TYPE_FIELD fits its own table. Leave DISSIMILARITY and PRESET unset, or TYPE_FIELD.")
-            )
         table = read_dissimilarities(path) if path else None
         label_fields = [name for name in (settings.type_field, settings.truth_field) if name]
         reading = replace(block_parameters.read_settings(run), label_fields=label_fields)
         blocks = read_shares(layer, reading, run.progress.part(0, 0.15))
-        if table is None and not settings.type_field:
+        is_to_be_fitted = settings.type_field and run.text("PRESET") == "none"
+        if table is None and not is_to_be_fitted:
             table = preset(run.text("PRESET"), blocks.fields)
         result = cluster_blocks(blocks, table, settings, run.progress.part(0.15, 0.8))
 

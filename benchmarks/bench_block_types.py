@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import scenes
 import shapely
-from common import OUT
+from common import OUT, linear
 from osgeo import gdal
 from timing import faster, judge, measure, qgis
 
@@ -153,26 +153,67 @@ def _forest_kappa(blocks: BlockShares, splits: list[Split]) -> float:
     return float(np.mean(kappas))
 
 
-def _clustered(blocks: BlockShares, splits: list[Split], fitted: bool) -> ClusterScores:
-    """The mean scores of K-means on the tested blocks, with as many clusters as there are types."""
+def _forest_pair_kappa(blocks: BlockShares, splits: list[Split]) -> float:
+    """The pair kappa of a random forest that has every label outside the tested half. K-means can hardly beat it."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    features, types = np.hstack([blocks.shares, *blocks.form.values()]), blocks.labels["truth"].types
+    kappas = []
+    for _, tested, seed in splits:
+        others = np.setdiff1d(np.arange(len(types)), tested)
+        forest = RandomForestClassifier(min_samples_leaf=3, random_state=seed).fit(features[others], types[others])
+        kappas.append(score_clusters(forest.predict(features[tested]), types[tested]).pair_kappa)
+    return float(np.mean(kappas))
+
+
+def _clustered(
+    blocks: BlockShares, splits: list[Split], *, fitted: bool, guided: bool, share_scale: str = "auto"
+) -> ClusterScores:
+    """The mean scores on the tested blocks, of K-means on them and the labelled ones, with a cluster for each type.
+
+    `fitted` says whether the table is fitted to the labels, and `guided` whether K-means gets the labels too.
+    """
     scores = []
     for split in splits:
-        table = preset("none", blocks.fields)
-        if fitted:
-            examples = _with_labels(blocks, split).taken(split.labelled)
-            fit_only = ClusterSettings(clusters=1, runs=1, type_field="label")
-            table = cluster_blocks(examples, None, fit_only).typology.table
-        tested = blocks.taken(split.tested)
-        settings = ClusterSettings(clusters=len(blocks.labels["truth"].names), seed=split.seed)
-        typed = cluster_blocks(tested, table, settings).typed
-        scores.append(astuple(score_clusters(typed.types, typed.blocks.labels["truth"].types)))
+        town = _with_labels(blocks, split).taken(np.concatenate([split.labelled, split.tested]))
+        settings = ClusterSettings(len(blocks.labels["truth"].names), seed=split.seed, share_scale=share_scale)
+        with_labels = replace(settings, type_field="label")
+        table = None if fitted else preset("none", blocks.fields)
+        if fitted and not guided:
+            table = cluster_blocks(town, None, replace(with_labels, clusters=1, runs=1)).typology.table
+        typed = cluster_blocks(town, table, with_labels if guided else settings).typed
+        truth = blocks.labels["truth"].taken(split.tested)
+        scores.append(astuple(score_clusters(typed.numbers()[split.tested] - 1, truth.types)))
     return ClusterScores(*np.mean(scores, axis=0))
 
 
-def _judge_gain(title: str, fitted: ClusterScores, manhattan: ClusterScores) -> None:
-    detail = f"{fitted.pair_kappa:.3f} against {manhattan.pair_kappa:.3f}; "
-    detail += f"matched kappa {fitted.matched_kappa:.3f} against {manhattan.matched_kappa:.3f}"
-    judge(f"{title}: pair kappa over Manhattan", fitted.pair_kappa - manhattan.pair_kappa, "", detail, at_least=0.03)
+def _as_one_histogram(blocks: BlockShares) -> BlockShares:
+    """The bins of building form as further classes, which is how the plain Manhattan distance compares them."""
+    bins = [ShareField(name) for histogram in blocks.form for name in histogram.field_names]
+    shares = np.hstack([blocks.shares, *blocks.form.values()]) / (1 + len(blocks.form))
+    return replace(blocks, fields=blocks.fields + bins, shares=shares, form={})
+
+
+def _judge_gain(title: str, blocks: BlockShares, splits: list[Split]) -> None:
+    """Judges `hsbdkmeans` with labels against the Manhattan distance, and shows where the gain comes from."""
+    plain = _as_one_histogram(blocks)
+    ours = _clustered(blocks, splits, fitted=True, guided=True)
+    rivals = {
+        "Manhattan": _clustered(plain, splits, fitted=False, guided=False),
+        "Manhattan, same starts": _clustered(plain, splits, fitted=False, guided=True),
+    }
+    for name, rival in rivals.items():
+        detail = f"{ours.pair_kappa:.3f} against {rival.pair_kappa:.3f}; "
+        detail += f"matched kappa {ours.matched_kappa:.3f} against {rival.matched_kappa:.3f}"
+        judge(f"{title}: pair kappa over {name}", ours.pair_kappa - rival.pair_kappa, "", detail, at_least=0.03)
+    parts = {
+        "the fitted table, without the labels": _clustered(blocks, splits, fitted=True, guided=False),
+        "the labels and root shares, no table": _clustered(
+            blocks, splits, fitted=False, guided=True, share_scale="root"
+        ),
+    }
+    for name, scores in parts.items():
+        print(f"       {name}: pair kappa {scores.pair_kappa:.3f}; matched kappa {scores.matched_kappa:.3f}")
 
 
 def berlin_labels(data: Path) -> None:
@@ -186,20 +227,18 @@ def berlin_labels(data: Path) -> None:
 
 def berlin_clusters(data: Path) -> None:
     """`hsbdkmeans` with a fitted table, against the Manhattan distance."""
-    blocks, splits = berlin(data)
-    _judge_gain(
-        "Berlin, fitted table", _clustered(blocks, splits, fitted=True), _clustered(blocks, splits, fitted=False)
-    )
+    _judge_gain("Berlin", *berlin(data))
 
 
 def france_types(data: Path) -> None:
     """Both classifiers, with and without building form."""
     blocks, splits = france(data)
     cover_only = replace(blocks, form={})
-    manhattan = _clustered(cover_only, splits, fitted=False)
-    _judge_gain("France, fitted table", _clustered(cover_only, splits, fitted=True), manhattan)
-    _judge_gain("France, fitted table and form", _clustered(blocks, splits, fitted=True), manhattan)
-    with_form = _clustered(blocks, splits, fitted=False)
+    for title, each in (("France", cover_only), ("France, form", blocks)):
+        _judge_gain(title, each, splits)
+        print(f"       a random forest with all labels of one half: pair kappa {_forest_pair_kappa(each, splits):.3f}")
+    unlabelled = [split._replace(labelled=np.empty(0, int)) for split in splits]
+    with_form = _clustered(blocks, unlabelled, fitted=False, guided=False)
     detail = f"{with_form.matched_kappa:.3f}; pair kappa {with_form.pair_kappa:.3f}"
     judge("France, clusters with form: matched kappa", with_form.matched_kappa, "", detail, at_least=0.34)
     ours = _learnt_kappa(blocks, splits)
@@ -270,4 +309,35 @@ def million_classified(data: Path) -> None:
     judge("classifyblocks: memory for a million blocks", cost.megabytes, "MB", f"{cost.seconds:.1f} s", at_most=2000)
 
 
-BENCHMARKS = [berlin_labels, berlin_clusters, france_types, form, million_classified]
+def _awkward_blocks(count: int) -> Path:
+    """Blocks of 40 classes and 40 types, with ten labels a type. Every second one is a copy, in cover and in place."""
+    class_count = type_count = 40
+
+    def make(path: Path) -> None:
+        rng = np.random.default_rng(0)
+        types = np.arange(count) // 2 % type_count
+        amounts = rng.gamma(12 * rng.dirichlet(np.ones(class_count), type_count)[types] + 0.05)
+        x, y = 200_000 + 50 * (np.arange(count) % 500), 500_000 + 50 * (np.arange(count) // 500)
+        for values in (amounts, x, y):
+            values[1::2] = values[1]
+        is_labelled = (np.arange(count) < 20 * type_count) & (np.arange(count) % 2 == 0)
+        shares = amounts / amounts.sum(axis=1, keepdims=True)
+        fields = {f"share_{value}": column for value, column in enumerate(shares.T, 1)}
+        labels = np.where(is_labelled, types.astype(str), "")
+        scenes.write_polygons(path, shapely.box(x, y, x + 40, y + 40), label=labels, **fields)
+
+    return scenes.kept(f"awkward{count}.gpkg", make)
+
+
+def block_types_scale(data: Path) -> None:
+    """Both classifiers on 25,000 and 100,000 blocks, with many classes, many types and many copies of one block."""
+    outputs = {"OUTPUT": OUT / "types.gpkg", "REPORT": OUT / "types.html"}
+    for name, options in (("hsbdkmeans", {"CLUSTERS": 40}), ("classifyblocks", {"NEIGHBOURS": True})):
+        small, large = (
+            qgis(name, INPUT=_awkward_blocks(count), TYPE_FIELD="label", **options, **outputs)
+            for count in (25_000, 100_000)
+        )
+        linear(name, small, large)
+
+
+BENCHMARKS = [berlin_labels, berlin_clusters, france_types, form, million_classified, block_types_scale]

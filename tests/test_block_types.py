@@ -12,9 +12,13 @@ from qgis.core import QgsVectorLayer
 from sklearn.metrics import adjusted_rand_score, cohen_kappa_score
 from support import ROOT, cells, column, raster, records, refused, run, text_file, vector
 
-from landsight.core.blocks.dissimilarity import read_dissimilarities
-from landsight.core.blocks.table_fitting import fit_matrix
+from landsight.core.blocks.dissimilarity import ShareField, read_dissimilarities
+from landsight.core.blocks.form_fields import HEIGHT
+from landsight.core.blocks.shares import ReadSettings, read_shares
+from landsight.core.blocks.space import with_surroundings
+from landsight.core.blocks.table_fitting import fitted_table
 from landsight.core.legend import rgb
+from landsight.core.progress import SILENT
 from landsight.core.rasters.vectors import VectorFile
 
 NAMES = np.array(["Villas", "Terraces", "도심"])
@@ -68,7 +72,103 @@ def test_a_few_labels_type_the_town_and_fit_a_table_for_kmeans():
     assert "leave out the 30 blocks" in fitted["log"]
     assert "Clusters by known type" in Path("report.html").read_text(encoding="utf-8")
     assert run("hsbdkmeans", TYPE_FIELD="label", **common | {"TRUTH_FIELD": "label"})["KAPPA"] is None
-    refused("fits its own table", "hsbdkmeans", TYPE_FIELD="label", PRESET="egis", **common)
+
+
+def labelled_groups(sizes, roofs, types):
+    """Tight groups of blocks along the share of roofs. The first five of each group have its type as their label."""
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    roof = np.array(roofs)[group] + np.random.default_rng(0).uniform(-0.01, 0.01, len(group))
+    truth = np.array(types)[group]
+    labels = np.where(np.concatenate([np.arange(size) for size in sizes]) < 5, truth, None)
+    return vector("blocks.gpkg", [None] * len(group), share_1=roof, share_2=1 - roof, truth=truth, label=labels)
+
+
+def test_labels_keep_rare_types_that_the_lowest_cost_would_merge():
+    blocks = labelled_groups([200, 200, 10, 10], [0.1, 0.2, 0.7, 0.8], ["a", "a", "b", "c"])
+    common = {"INPUT": blocks, "CLUSTERS": 3, "TRUTH_FIELD": "truth", "OUTPUT": "clusters.gpkg"}
+    assert run("hsbdkmeans", **common)["PAIR_KAPPA"] < 0.3
+    assert run("hsbdkmeans", TYPE_FIELD="label", RUNS=1, **common)["PAIR_KAPPA"] == 1
+
+
+def test_labels_choose_among_the_runs():
+    # With two clusters, the lowest cost parts the two large groups. Only some starts end there.
+    blocks = labelled_groups([200, 200, 6, 6], [0.1, 0.3, 0.9, 0.95], ["a", "b", "c", "c"])
+    run("hsbdkmeans", INPUT=blocks, CLUSTERS=2, SHARES="plain", OUTPUT="clusters.gpkg")
+    assert column("clusters.gpkg", "cluster")[0] != column("clusters.gpkg", "cluster")[200]
+    run("hsbdkmeans", INPUT=blocks, CLUSTERS=2, SHARES="plain", TYPE_FIELD="label", OUTPUT="clusters.gpkg")
+    assert column("clusters.gpkg", "cluster") == [1] * 400 + [2] * 12
+
+
+@pytest.mark.parametrize("clusters", [1, 2, 3, 7])
+@pytest.mark.parametrize("labelled", [2, 30])
+def test_labels_suit_any_number_of_clusters_even_if_their_blocks_are_identical(clusters, labelled):
+    roofs = np.where(np.arange(COUNT) < 30, 0.5, np.linspace(0, 1, COUNT))
+    labels = np.where(np.arange(COUNT) < labelled, NAMES[np.arange(COUNT) % 3], None)
+    walls = {"wall_0": roofs, "wall_10": 0 * roofs, "wall_35": 1 - roofs}
+    blocks = vector("blocks.gpkg", [None] * COUNT, share_1=roofs, share_2=1 - roofs, label=labels, **walls)
+    run("hsbdkmeans", INPUT=blocks, TYPE_FIELD="label", CLUSTERS=clusters, OUTPUT="clusters.gpkg")
+    assert set(column("clusters.gpkg", "cluster")) == set(range(1, clusters + 1))
+    assert np.isfinite(column("clusters.gpkg", "distance")).all()
+
+
+def test_roots_are_dropped_where_they_magnify_traces_that_mean_nothing():
+    rng = np.random.default_rng(0)
+    types = np.arange(60) % 3
+    traces = rng.choice([0, 0.01], (60, 6))
+    roofs = 0.4 + 0.05 * types + rng.uniform(-0.02, 0.02, 60)
+    fields = [ShareField(f"share_{n}") for n in range(8)]
+    shares = np.column_stack([roofs, 1 - roofs - traces.sum(axis=1), traces])
+    assert not fitted_table(fields, shares, types, "auto").for_roots
+    assert fitted_table(fields, shares, types, "root").for_roots
+    shares[:, 2:5] = 0.01 * np.eye(3)[types]
+    shares[:, 0] = rng.permutation(roofs)
+    assert fitted_table(fields, shares, types, "auto").for_roots
+
+
+def town_with_form():
+    """Shared walls tell the two types apart. The heights vary more, but by chance, and some are not known."""
+    rng = np.random.default_rng(0)
+    types = np.arange(COUNT) % 2
+    roofs = rng.uniform(0.4, 0.6, COUNT)
+    joined = 0.3 + 0.3 * types + rng.uniform(-0.05, 0.05, COUNT)
+    heights = np.eye(6)[rng.choice([0, 1], COUNT)]
+    heights[::17] = np.nan
+    fields = {"share_1": roofs, "share_2": 1 - roofs, "wall_0": 1 - joined, "wall_10": 0 * joined, "wall_35": joined}
+    fields |= dict(zip(HEIGHT.field_names, heights.T, strict=True))
+    labels = np.where(np.arange(COUNT) < 20, types, None)
+    return vector("blocks.gpkg", [None] * COUNT, truth=types, label=labels, **fields)
+
+
+def test_labels_weigh_building_form_and_the_table_and_typology_repeat_the_result():
+    common = {"INPUT": town_with_form(), "CLUSTERS": 2, "TRUTH_FIELD": "truth", "OUTPUT": "clusters.gpkg"}
+    assert run("hsbdkmeans", **common)["PAIR_KAPPA"] < 0.1
+    outputs = {"TABLE": "table.csv", "OUTPUT_TYPOLOGY": "t.json", "REPORT": "report.html"}
+    assert run("hsbdkmeans", TYPE_FIELD="label", **outputs, **common)["PAIR_KAPPA"] == 1
+    assert "weighted by how well" in Path("report.html").read_text(encoding="utf-8")
+    clusters, distances = column("clusters.gpkg", "cluster"), column("clusters.gpkg", "distance")
+    record = json.loads(Path("t.json").read_text(encoding="utf-8"))
+    assert record["landsight_typology"] == 2
+    assert min(record["form_weights"][:2]) > 5 * max(record["form_weights"][2:])
+
+    run("hsbdkmeans", TYPE_FIELD="label", DISSIMILARITY="table.csv", **common)
+    assert column("clusters.gpkg", "distance") == pytest.approx(distances)
+    table = text_file("edited.csv", "root shares,1,2\n1,-,0.5\n2,,-")
+    assert "edited.csv" in run("hsbdkmeans", TYPE_FIELD="label", DISSIMILARITY=table, **common)["log"]
+    assert column("clusters.gpkg", "distance") != pytest.approx(distances)
+
+    run("classifyblocks", INPUT="blocks.gpkg", TYPOLOGY="t.json", OUTPUT="again.gpkg")
+    assert [int(name[0]) for name in column("again.gpkg", "type")] == clusters
+    damaged = edited("t.json", lambda record: record["form_weights"].pop())
+    refused("'form_weights' does not fit", "classifyblocks", INPUT="blocks.gpkg", TYPOLOGY=damaged, OUTPUT="a.gpkg")
+
+
+def test_many_blocks_at_one_place_are_each_others_neighbours():
+    place = np.arange(60) % 2
+    roofs = 0.2 + 0.6 * place + np.linspace(0, 0.01, 60)
+    shapes = [cells(50 * x, 0, 50 * x + 1, 1) for x in place]
+    layer = VectorFile(vector("blocks.gpkg", shapes, share_1=roofs, share_2=1 - roofs))
+    blocks = with_surroundings(read_shares(layer, ReadSettings(with_outlines=True), SILENT))
+    assert blocks.surroundings == pytest.approx(blocks.shares, abs=0.01)
 
 
 def test_root_shares_by_hand():
@@ -79,6 +179,10 @@ def test_root_shares_by_hand():
     run("hsbdkmeans", INPUT=blocks, DISSIMILARITY=table, SHARES="root", CLUSTERS=1, OUTPUT="types.gpkg")
     between = 0.25 * (0.6 + 0.8) + 0.75 * (0.8 - 0.6) + (0.8 - 0.6)
     assert column("types.gpkg", "distance") == pytest.approx([between / 2] * 2)
+
+
+def fit_matrix(shares, types):
+    return fitted_table([ShareField(f"share_{n}") for n in range(shares.shape[1])], shares, types, "root").matrix
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -180,6 +284,7 @@ def edited(path, change):
 
 def test_clusters_are_renamed_and_applied_to_another_town():
     run("hsbdkmeans", INPUT=town(), TYPE_FIELD="label", CLUSTERS=3, OUTPUT="clusters.gpkg", OUTPUT_TYPOLOGY="t.json")
+    assert json.loads(Path("t.json").read_text(encoding="utf-8"))["landsight_typology"] == 1
     run("classifyblocks", INPUT="town.gpkg", TYPOLOGY="t.json", OUTPUT="again.gpkg")
     assert [int(name[0]) for name in column("again.gpkg", "type")] == column("clusters.gpkg", "cluster")
 
@@ -217,12 +322,14 @@ def test_a_typology_follows_its_classes_and_refuses_others():
 
 @pytest.fixture
 def stored():
-    """Copies of typologies in format 1, with blocks and the types that they were given then."""
+    """Copies of typologies in formats 1 and 2, with blocks and the types that they were given then."""
     shutil.copytree(ROOT / "tests/stored/typology-1", ".", dirs_exist_ok=True)
-    return json.loads(Path("expected.json").read_text(encoding="utf-8"))
+    shutil.copytree(ROOT / "tests/stored/typology-2", ".", dirs_exist_ok=True)
+    weighted = json.loads(Path("weighted-expected.json").read_text(encoding="utf-8"))
+    return json.loads(Path("expected.json").read_text(encoding="utf-8")) | {"weighted": weighted}
 
 
-@pytest.mark.parametrize("name", ["learnt", "clustered"])
+@pytest.mark.parametrize("name", ["learnt", "clustered", "weighted"])
 def test_stored_typologies_give_the_same_types(stored, name):
     run("classifyblocks", INPUT="blocks.geojson", TYPOLOGY=f"{name}.json", OUTPUT="types.gpkg", REPORT="report.html")
     assert column("types.gpkg", "type") == stored[name]["type"]
@@ -232,7 +339,7 @@ def test_stored_typologies_give_the_same_types(stored, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda record: record.update(landsight_typology=2), "format 2.*Update Landsight"),
+        (lambda record: record.update(landsight_typology=3), "format 3.*Update Landsight"),
         (lambda record: record.pop("landsight_typology"), "is not a typology"),
         (lambda record: record.pop("centres"), "lacks 'centres'"),
         (lambda record: record["types"].pop(), "names 2 types, but was made with 3"),

@@ -38,6 +38,14 @@ class Clustering:
         return own_distances(points, self.labels, self.centres)
 
 
+@dataclass(frozen=True)
+class Examples:
+    """The points that have a label."""
+
+    indices: np.ndarray
+    types: np.ndarray  # indices from 0, of which each occurs
+
+
 def canonical_order(*histograms: np.ndarray) -> np.ndarray:
     """An order of the rows that depends on their values alone, so that shuffled features give the same clusters."""
     # The first histogram decides, and the others break its ties.
@@ -67,11 +75,17 @@ def _fingerprints(rows: np.ndarray) -> np.ndarray:
 
 
 def cluster(
-    points: np.ndarray, k: int, runs: int, seed: int, centre: str = "mean", progress: Progress = SILENT
+    points: np.ndarray,
+    k: int,
+    runs: int,
+    seed: int,
+    centre: str = "mean",
+    progress: Progress = SILENT,
+    examples: Examples | None = None,
 ) -> list[Clustering]:
     """Sorts (points, dimensions) into k clusters several times, and gives the result of every run.
 
-    `centre` is "mean" or "median". The best run is the one with the lowest cost.
+    `centre` is "mean" or "median". With `examples`, every run starts near the centres of their types.
 
     >>> [run] = cluster(np.array([[0.0], [9.0], [1.0]]), k=2, runs=1, seed=0)
     >>> run.labels.tolist(), run.centres.tolist(), run.cost
@@ -97,20 +111,26 @@ def cluster(
                 distinct=distinct,
             )
         )
-    one_run = partial(_run, points=points, k=k, seed=seed, median=centre == "median", progress=progress.quiet())
+    one_run = partial(
+        _run, points=points, k=k, seed=seed, examples=examples, median=centre == "median", progress=progress.quiet()
+    )
     return [run for _, run in run_tasks(one_run, range(runs), progress)]
 
 
-def _run(number: int, *, points: np.ndarray, k: int, seed: int, median: bool, progress: Progress) -> Clustering:
+def _run(
+    number: int, *, points: np.ndarray, k: int, seed: int, examples: Examples | None, median: bool, progress: Progress
+) -> Clustering:
     """One run. Its random draws depend on the seed and its number alone, so runs may go in any order."""
     rng = np.random.default_rng([seed, number])
     steps = partial(iterate, median=median, progress=progress)
+    given = None if examples is None else _type_centres(points, examples, rng)
     if len(points) > _MANY_POINTS:
         sample = _sample(points, k, rng)
-        rough = steps(sample, initial_centres(sample, k, rng), movers_allowed=len(sample) * _SHARE_STILL_MOVING)
+        start = initial_centres(sample, k, rng, given)
+        rough = steps(sample, start, movers_allowed=len(sample) * _SHARE_STILL_MOVING)
         outcome = steps(points, rough.centres, movers_allowed=len(points) * _SHARE_STILL_MOVING)
     else:
-        outcome = steps(points, initial_centres(points, k, rng), movers_allowed=0)
+        outcome = steps(points, initial_centres(points, k, rng, given), movers_allowed=0)
 
     largest_first = np.argsort(-np.bincount(outcome.labels, minlength=k), kind="stable")
     new_label_of = np.argsort(largest_first).astype(np.uint8)
@@ -128,13 +148,29 @@ def _sample(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     return sample
 
 
-def initial_centres(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws k of the points as in k-means++, but with chances in proportion to the distance, not to its square."""
-    chosen = [int(rng.integers(len(points)))]
-    to_nearest_chosen = np.full(len(points), np.inf)
-    while len(chosen) < k:
-        to_latest = all_distances(points[chosen[-1:]], points)[0]
-        np.minimum(to_nearest_chosen, to_latest, out=to_nearest_chosen)
-        cumulative = np.cumsum(to_nearest_chosen)
-        chosen.append(int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")))
-    return points[chosen]
+def _type_centres(points: np.ndarray, examples: Examples, rng: np.random.Generator) -> np.ndarray:
+    """The distinct means of the types' examples. The examples get random weights, so that each run starts elsewhere."""
+    is_member = np.eye(examples.types.max() + 1)[examples.types]  # (examples, types)
+    weights = is_member.T * rng.exponential(size=len(examples.types))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.asarray(np.unique(weights @ points[examples.indices], axis=0))
+
+
+def initial_centres(
+    points: np.ndarray, k: int, rng: np.random.Generator, given: np.ndarray | None = None
+) -> np.ndarray:
+    """Draws k of the points as in k-means++, but with chances in proportion to the distance, not to its square.
+
+    Distinct centres that are `given` come first. If there are more than k, the k are drawn from them.
+    """
+    if given is not None and len(given) > k:
+        return initial_centres(given, k, rng)
+    centres = [points[rng.integers(len(points))]] if given is None else list(given)
+    to_nearest_centre = np.full(len(points), np.inf)
+    for index in range(k - 1):
+        to_centre = all_distances(centres[index][None], points)[0]
+        np.minimum(to_nearest_centre, to_centre, out=to_nearest_centre)
+        if index == len(centres) - 1:
+            cumulative = np.cumsum(to_nearest_centre)
+            centres.append(points[np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")])
+    return np.array(centres)

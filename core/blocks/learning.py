@@ -151,7 +151,7 @@ def _fit(examples: BlockShares, town: BlockShares, settings: LearnSettings, prog
     """Fits the table, and then the model, to blocks that all have a label."""
     labels = examples.labels[settings.type_field]
     chosen = blocks_for_fitting(labels, settings.seed)
-    table = fitted_table(examples.fields, examples.shares[chosen], labels.types[chosen], progress)
+    table = fitted_table(examples.fields, examples.shares[chosen], labels.types[chosen], "root", progress)
     members, weights = Dendrogram.of(table.matrix).groups(range(len(examples.fields)))
     space = BlockSpace(
         members,

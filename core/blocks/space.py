@@ -25,6 +25,7 @@ class BlockSpace:
     weights: np.ndarray  # of the groups
     roots: bool  # whether each group's share is replaced by its square root
     form: tuple[FormHistogram, ...] = ()
+    form_weights: np.ndarray | None = None  # for each of the `form_dimensions`; without them, each counts once
     neighbours: bool = False  # whether the mean cover of the nearest blocks is added
     outline: bool = False  # whether the block's size and compactness are added
     usual: np.ndarray | None = None  # a point whose values stand in for heights and outlines that are not known
@@ -50,7 +51,9 @@ class BlockSpace:
     def _parts(self, blocks: BlockShares, portion: slice) -> list[np.ndarray]:
         """The columns of each measure, for some of the blocks."""
         parts = [self._cover(blocks.shares[portion])]
-        parts += [_shares_above(blocks.form[histogram][portion], histogram) for histogram in self.form]
+        if self.form:
+            form = np.hstack([_shares_above(blocks.form[histogram][portion], histogram) for histogram in self.form])
+            parts.append(form if self.form_weights is None else form * self.form_weights)
         if self.neighbours and blocks.surroundings is not None:
             parts.append(self._cover(blocks.surroundings[portion]))
         if self.outline and blocks.outlines is not None:
@@ -61,8 +64,12 @@ class BlockSpace:
     @property
     def dimensions(self) -> int:
         """How many numbers a point has."""
-        form = sum(len(histogram.cuts) + (histogram == FOOTPRINT) for histogram in self.form)
-        return len(self.weights) * (1 + self.neighbours) + form + 2 * self.outline
+        return len(self.weights) * (1 + self.neighbours) + self.form_dimensions + 2 * self.outline
+
+    @property
+    def form_dimensions(self) -> int:
+        """How many of a point's numbers describe building form. They come right after those of the cover."""
+        return sum(len(histogram.cuts) + (histogram == FOOTPRINT) for histogram in self.form)
 
     def _cover(self, shares: np.ndarray) -> np.ndarray:
         if not self.roots:
@@ -90,7 +97,22 @@ def with_surroundings(blocks: BlockShares) -> BlockShares:
     placed = np.flatnonzero(np.isfinite(middles).all(axis=1))
     count = min(NEIGHBOUR_COUNT, len(placed) - 1)
     if count > 0:
-        # The nearest of all is the block itself.
-        _, nearest = KDTree(middles[placed]).query(middles[placed], k=list(range(2, count + 2)))
-        surroundings[placed] = sum(blocks.shares[placed[column]] for column in nearest.T) / count
+        # A tree cannot divide blocks that lie at one place, and every search there would go through them all.
+        candidates = placed[_is_among_first_at_its_place(middles[placed], count + 1)]
+        # The nearest of all is the block itself, or one at the same place.
+        _, nearest = KDTree(middles[candidates]).query(middles[placed], k=list(range(2, count + 2)))
+        surroundings[placed] = sum(blocks.shares[candidates[column]] for column in nearest.T) / count
     return replace(blocks, surroundings=surroundings)
+
+
+def _is_among_first_at_its_place(places: np.ndarray, most: int) -> np.ndarray:
+    """Whether fewer than `most` earlier rows of (blocks, 2) coordinates are the same as each row.
+
+    >>> _is_among_first_at_its_place(np.array([[5, 5], [5, 5], [0, 5], [5, 5]]), most=2).tolist()
+    [True, True, True, False]
+    """
+    order = np.lexsort(places.T)
+    in_order = places[order]
+    is_among_first = np.ones(len(places), bool)
+    is_among_first[order[most:]] = (in_order[most:] != in_order[:-most]).any(axis=1)
+    return is_among_first

@@ -16,7 +16,7 @@ from .headings import heading_key, heading_parts
 from .hsbd import TIE
 from .table_layout import NO_VALUE, TableLayout, find_layout
 
-# A fitted table has this in its top left cell, so that it is used as it was fitted.
+# A table for root shares has this in its top left cell, so that it is used as it was fitted.
 _ROOTS_CORNER = "root shares"
 
 

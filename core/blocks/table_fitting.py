@@ -25,6 +25,8 @@ _SHARPNESSES = (3, 5, 8)
 # With ten labels a type, smaller gains are mostly chance, and such joins make the clusters worse.
 _PENALTY = 0.02
 _STANDARD_ERRORS = 2
+# Root shares usually do better, so plain shares must lead by this many standard errors to be chosen.
+_STANDARD_ERRORS_FOR_PLAIN = 0.5
 
 # These keep a fit to about a second, however many labels and classes there are.
 _MOST_DISTANCES = 25_000  # from a block to a type
@@ -44,6 +46,11 @@ class _Join(NamedTuple):
     first: _Group
     second: _Group
     height: float
+
+
+class _Fit(NamedTuple):
+    matrix: np.ndarray  # (classes, classes)
+    scores: np.ndarray  # how well it places each labelled block; empty if the labels cannot say
 
 
 def require_two_types(labels: Labels) -> None:
@@ -69,21 +76,30 @@ def blocks_for_fitting(labels: Labels, seed: int) -> np.ndarray:
 
 
 def fitted_table(
-    fields: list[ShareField], shares: np.ndarray, types: np.ndarray, progress: Progress = SILENT
+    fields: list[ShareField], shares: np.ndarray, types: np.ndarray, share_scale: str, progress: Progress = SILENT
 ) -> Dissimilarities:
-    """The table for these fields, from the (blocks, fields) shares of labelled blocks and their types."""
+    """The table for these fields, from the (blocks, fields) shares of labelled blocks and their types.
+
+    `share_scale` is "root", "plain", or "auto" for whichever of them suits the labels.
+    """
+    roots = share_scale != "plain"
+    fit = _fit(shares, types, roots, progress)
+    if share_scale == "auto" and len(fit.scores):
+        plain_fit = _fit(shares, types, roots=False, progress=progress)
+        if len(plain_fit.scores) and _sure_gain(plain_fit.scores - fit.scores, _STANDARD_ERRORS_FOR_PLAIN) > 0:
+            fit, roots = plain_fit, False
     return Dissimilarities(
         source=tr("fitted to {count} labelled blocks", count=len(types)),
         headings=[each.heading for each in fields],
-        matrix=fit_matrix(shares, types, progress),
-        for_roots=True,
+        matrix=fit.matrix,
+        for_roots=roots,
     )
 
 
-def fit_matrix(shares: np.ndarray, types: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
-    """The (classes, classes) dissimilarities for root HSBD. Types are indices from 0, and each must occur."""
+def _fit(shares: np.ndarray, types: np.ndarray, roots: bool, progress: Progress) -> _Fit:
+    """Fits the dissimilarities for root shares or for plain ones. Types are indices from 0, and each must occur."""
     matrix = 1 - np.eye(shares.shape[1])
-    judge = _Judge(shares, types)
+    judge = _Judge(shares, types, roots)
     mean_shares = shares.mean(axis=0)
     largest = np.argsort(-mean_shares, kind="stable")[:_MOST_CLASSES_JOINED]
     # The labels say nothing about a class that none of their blocks holds.
@@ -98,7 +114,12 @@ def fit_matrix(shares: np.ndarray, types: np.ndarray, progress: Progress = SILEN
         matrix[np.ix_(first, second)] = matrix[np.ix_(second, first)] = join.height
         groups = [group for group in groups if group not in (join.first, join.second)]
         groups.append(_Group(first + second, join.height))
-    return matrix
+    return _Fit(matrix, judge.scores)
+
+
+def _sure_gain(gains: np.ndarray, standard_errors: float) -> float:
+    """The mean of the blocks' gains, less so many standard errors."""
+    return float(gains.mean() - standard_errors * gains.std() / np.sqrt(len(gains)))
 
 
 def _best_join(groups: list[_Group], judge: _Judge) -> _Join:
@@ -115,10 +136,11 @@ def _best_join(groups: list[_Group], judge: _Judge) -> _Join:
 class _Judge:
     """Holds the distance from each labelled block to each type's centre, and says what a join would do to them."""
 
-    def __init__(self, shares: np.ndarray, types: np.ndarray) -> None:
+    def __init__(self, shares: np.ndarray, types: np.ndarray, roots: bool) -> None:
         sizes = np.bincount(types)
         is_member = np.eye(len(sizes))[types]
         self._shares = shares
+        self._roots = roots
         self._averaging = is_member / sizes
         # A block that is the only one of its type makes a centre, but cannot be judged.
         self._judged = np.flatnonzero(sizes[types] > 1)
@@ -128,7 +150,7 @@ class _Judge:
         self._of_group: dict[tuple[int, ...], np.ndarray] = {}
         self._distances: np.ndarray = np.sum([self._group_distances((i,)) for i in range(shares.shape[1])], axis=0)
         self.can_judge = len(self._judged) > 0 and bool(self._distances.any())
-        self._scores = self._best_scores(self._distances) if self.can_judge else np.empty(0)
+        self.scores = self._best_scores(self._distances) if self.can_judge else np.empty(0)
 
     def rough_score(self, first: _Group, second: _Group) -> float:
         """A quick score for the lowest join of two groups, by which the pairs worth trying are found."""
@@ -137,13 +159,12 @@ class _Judge:
 
     def gain(self, first: _Group, second: _Group, height: float) -> float:
         """How much a join would help, beyond its penalty and beyond chance."""
-        gains = self._best_scores(self._after(first, second, height)) - self._scores
-        chance = _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains))
-        return float(gains.mean() - _PENALTY * (1 - height) - chance)
+        gains = self._best_scores(self._after(first, second, height)) - self.scores
+        return _sure_gain(gains, _STANDARD_ERRORS) - _PENALTY * (1 - height)
 
     def accept(self, join: _Join) -> None:
         self._distances = self._after(join.first, join.second, join.height)
-        self._scores = self._best_scores(self._distances)
+        self.scores = self._best_scores(self._distances)
 
     def _after(self, first: _Group, second: _Group, height: float) -> np.ndarray:
         """The distances if, from `height` up, the two groups counted as one."""
@@ -151,10 +172,12 @@ class _Judge:
         return self._distances + (1 - height) * (self._group_distances(first.classes + second.classes) - apart)
 
     def _group_distances(self, classes: tuple[int, ...]) -> np.ndarray:
-        """The (judged blocks, types) differences in the root of one group's share."""
+        """The (judged blocks, types) differences in one group's share, or in its root."""
         if classes not in self._of_group:
-            roots = np.sqrt(self._shares[:, classes].sum(axis=1))
-            differences = roots[self._judged, None] - roots @ self._averaging
+            values = self._shares[:, classes].sum(axis=1)
+            if self._roots:
+                values = np.sqrt(values)
+            differences = values[self._judged, None] - values @ self._averaging
             self._of_group[classes] = (np.abs(differences) * self._leave_one_out).astype(np.float32)
         return self._of_group[classes]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,9 @@ from .form_fields import FORM_HISTOGRAMS
 from .space import BlockSpace
 from .typology import Typology
 
-FORMAT = 1
+FORMAT = 2
+# Format 2 adds the weights of building form. A typology without them is written in format 1, for older releases.
+_FORMAT_WITHOUT_WEIGHTS = 1
 _FORMAT_KEY = "landsight_typology"
 MAX_BYTES = 100_000_000
 _REMEDY = translatable("Edit only the names and colours, or save the typology again.")
@@ -36,7 +39,7 @@ def write_typology(typology: Typology, path: Path) -> None:
         "centres": rule.centres,
     }
     record: dict[str, Any] = {
-        _FORMAT_KEY: FORMAT,
+        _FORMAT_KEY: _FORMAT_WITHOUT_WEIGHTS if space.form_weights is None else FORMAT,
         "types": [{"name": entry.name, "colour": entry.colour} for entry in typology.types],
         "classes": [{"field": each.name, "name": each.class_name} for each in typology.classes],
         "rule": "model" if isinstance(rule, TypeModel) else "nearest",
@@ -46,6 +49,8 @@ def write_typology(typology: Typology, path: Path) -> None:
         "outline": space.outline,
         "headings": typology.table.headings,
     }
+    if space.form_weights is not None:
+        numbers["form_weights"] = space.form_weights
     if isinstance(rule, TypeModel):
         rows, columns = np.tril_indices(space.dimensions)
         numbers |= {"whitening": rule.whitening[:, rows, columns], "log_priors": rule.log_priors}
@@ -106,7 +111,7 @@ def _read_record(path: Path) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict) or _FORMAT_KEY not in record:
         raise LandsightError(tr("{path} is not a typology. The output OUTPUT_TYPOLOGY writes one.", path=path.name))
-    if str(record[_FORMAT_KEY]) != str(FORMAT):
+    if str(record[_FORMAT_KEY]) not in (str(_FORMAT_WITHOUT_WEIGHTS), str(FORMAT)):
         raise LandsightError(
             tr(
                 "{path} has the typology format {found!r}, and this Landsight reads format {known}. Update Landsight.",
@@ -136,6 +141,8 @@ def _from_record(record: dict[str, Any], file_name: str) -> Typology:
         outline=_flag(record, "outline"),
         usual=usual,
     )
+    if str(record[_FORMAT_KEY]) == str(FORMAT):
+        space = replace(space, form_weights=_array(record, "form_weights", (space.form_dimensions,), least=0))
     if len(usual) != space.dimensions:
         raise ValueError(tr("its measures do not fit its numbers"))
     table = Dissimilarities(

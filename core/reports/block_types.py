@@ -148,6 +148,8 @@ def method_notes(typology: Typology, typed: TypedBlocks) -> list[str]:
         notes.append(tr("It compares the square roots of the shares, which gives small classes more weight."))
     if space.form:
         notes.append(tr("Building form counts beside the cover."))
+    if space.form_weights is not None:
+        notes.append(tr("The measures of form are weighted by how well they tell the labelled types apart."))
     if space.neighbours:
         notes.append(tr("The mean cover of the {count} nearest blocks counts too.", count=NEIGHBOUR_COUNT))
     if space.outline:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..blocks.clustering import Clusters, ClusterSettings
 from ..blocks.stability import suggested_clusters
-from ..language import tr
+from ..language import tr, translatable
 from .block_types import class_tree, composition, examples, map_of, method_notes
 from .charts import curve
 from .page import Html, bullets, cards, figure, number, percent, swatch, table, tag, whole_number, write_page
@@ -130,16 +130,19 @@ def _trials(result: Clusters, settings: ClusterSettings) -> list[Html]:
 
 
 def _method(result: Clusters, settings: ClusterSettings) -> Html:
+    method = translatable(
+        "K-means with {centre} centres and k-means++ seeding; the best of {runs} runs, with the seed {seed}."
+    )
+    if settings.type_field:
+        method = translatable(
+            "K-means with {centre} centres and the seed {seed}. Each of {runs} runs started near the labelled types, "
+            "and the one that agrees best with the labels was kept."
+        )
     notes = [
-        tr(
-            "K-means with {centre} centres and k-means++ seeding; the best of {runs} runs, with the seed {seed}.",
-            centre=settings.centre,
-            runs=settings.runs,
-            seed=settings.seed,
-        ),
+        tr(method, centre=settings.centre, runs=settings.runs, seed=settings.seed),
         tr("Stability is the pair kappa between the better half of the runs. It is 1 if they find the same clusters."),
         tr("Each histogram is divided by its sum. Clusters are numbered by falling size."),
     ]
     if settings.type_field and result.scores:
-        notes.append(tr("The scores leave out the blocks that the dissimilarities were fitted to."))
+        notes.append(tr("The scores leave out the blocks that were used as labels."))
     return bullets(notes + method_notes(result.typology, result.typed))
