@@ -53,3 +53,24 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """
     ends = np.cumsum(lengths)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each part begins, when parts of these lengths are laid end to end."""
+    return np.cumsum(lengths, dtype=np.int64) - lengths
+
+
+def owners_of(lengths: np.ndarray) -> np.ndarray:
+    """The part that each item belongs to, when parts of these lengths are laid end to end."""
+    return np.repeat(np.arange(len(lengths)), lengths)
+
+
+def portions(sizes: np.ndarray, total: int) -> list[slice]:
+    """Cuts a list of things into slices whose sizes add up to about `total`. A larger thing is not divided.
+
+    >>> [(part.start, part.stop) for part in portions(np.array([2, 2, 9, 1]), 4)]
+    [(0, 2), (2, 3), (3, 4)]
+    """
+    _, firsts = np.unique(starts_of(sizes) // total, return_index=True)
+    bounds = [*firsts.tolist(), len(sizes)]
+    return [slice(bounds[index], bounds[index + 1]) for index in range(len(firsts))]

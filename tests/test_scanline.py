@@ -41,3 +41,25 @@ def test_neighbours_whose_edges_run_through_pixel_centres_share_no_pixel_and_mis
     corners = [(0, 0), (10, 0), (10, 10), (0, 10), (5.5, 5.5), (5.5, 0), (0, 5.5)]
     triangles = shapely.get_parts(shapely.delaunay_triangles(shapely.multipoints(corners)))
     assert not np.isin(burn(triangles, Grid(10, 10, (0, 1, 0, 0, 0, 1))), (0, 255)).any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_rings_and_tall_edges_give_the_pixels_whose_centres_they_hold(seed):
+    rng = np.random.default_rng(seed)
+    angles = np.sort(rng.uniform(0, 2 * np.pi, 5000))
+    radii = 230 + 40 * np.sin(9 * angles) + rng.uniform(0, 3, len(angles))
+    coast = shapely.Polygon(np.column_stack([np.cos(angles), np.sin(angles)]) * radii[:, None] + 250)
+    lake = shapely.buffer(shapely.Point(rng.uniform(200, 300, 2)), 120, quad_segs=300)
+    zigzags = shapely.buffer(shapely.linestrings(rng.uniform(-100, 600, (12, 4, 2))), 4, quad_segs=1)
+    polygons = rng.permutation([coast.difference(lake), lake, *zigzags])
+    grid = Grid(500, 500, (0, 1, 0, 0, 0, 1))
+    found = np.zeros((len(polygons), *grid.whole.shape), int)
+    windows = split(grid.whole, 190, 70)
+    for window, near in zip(windows, Outlines.of(polygons, grid).by_window(windows), strict=True):
+        assert len(near.rows) < len(angles)
+        spans = near.spans(window)
+        for owner, start, end in zip(spans.owners, spans.starts, spans.ends, strict=True):
+            found[owner][window.within(grid.whole)].flat[start:end] += 1
+    rows, columns = np.indices(grid.whole.shape) + 0.5
+    for polygon, pixels in zip(polygons, found, strict=True):
+        assert np.array_equal(pixels, shapely.contains_xy(polygon, columns, rows))

@@ -92,9 +92,7 @@ class WindowCounter:
         if self.areas and self.areas.constant is not None:
             pixel_area = self.areas.constant
         elif self.areas:
-            # Pixels differ in area, so each run is measured at its middle.
-            rows, columns = np.divmod(runs.starts, runs.window.width)
-            run_areas = lengths * self.areas.at(runs.window.left + columns + lengths / 2, runs.window.top + rows + 0.5)
+            run_areas = self.areas.of_runs(runs.window, runs.starts, lengths)
 
         reference = runs.layers[-1]
         if self.map_count > 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -9,22 +10,23 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ..arithmetic import cross_table, ranges, ratio
+from ..accuracy.runs import Runs
+from ..arithmetic import cross_table, portions, ratio
 from ..geo.features import Features
-from ..geo.grid import Grid, Window
+from ..geo.grid import WINDOW_PIXELS, Grid, Window
 from ..geo.ground import PixelAreas, pixel_areas
-from ..geo.scanline import Outlines
+from ..geo.scanline import Outlines, Spans
 from ..labels.classmap import LOWEST_CLASS, ClassMap, Code
 from ..labels.matching import as_given
 from ..labels.raster_reference import align_raster
-from ..labels.window_labels import WindowLabels, recode
+from ..labels.window_labels import WindowLabels
 from ..progress import Progress
 from ..rasters.raster import Raster
 from ..runtime.engine import run_tasks
 from .cover import Amounts, MeasuredCover, block_polygons
 
 # Pixels are counted in portions, since overlapping blocks can hold many times a window's pixels.
-_PIXELS_AT_ONCE = 512 * 512
+_PIXELS_AT_ONCE = 2 * WINDOW_PIXELS
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def measure_raster_cover(blocks: Features, cover: Raster, table: ClassMap | None
     count_window = partial(_count_window, varying_areas=areas if areas and areas.constant is None else None)
 
     def count_pixels(outlines: Outlines, progress: Progress) -> None:
-        windows = [window for window in cover.windows() if window.meets(outlines.boxes).any()]
+        windows = outlines.reached(cover.windows())
         tasks = zip(windows, aligned.labels_in(windows, class_map), outlines.by_window(windows), strict=True)
         for _, counts in run_tasks(count_window, tasks, progress, count=len(windows)):
             amounts.add(counts.blocks, counts.classes, counts.amounts)
@@ -152,26 +154,22 @@ def _count_window(task: tuple[Window, WindowLabels, Outlines], varying_areas: Pi
     # The blocks are renumbered from 0, so that the table has rows only for those in this window.
     blocks, renumbered = np.unique(outlines.owners, return_inverse=True)
     spans = outlines.owned_by(renumbered).spans(window)
-    lengths = spans.ends - spans.starts
-    cover = recode(labels, labels.cells())
-    class_indices = cover.index.ravel()
-    table = np.zeros((len(blocks), len(cover.table)), np.int64)
-    amounts = np.zeros(table.shape) if varying_areas else table
-    for portion in _portions(lengths):
-        cells = ranges(spans.starts[portion], lengths[portion])
-        class_of_pixel = class_indices.take(cells)
-        block_of_pixel = np.repeat(spans.owners[portion], lengths[portion])
-        table += cross_table(block_of_pixel, class_of_pixel, table.shape)
+    runs = Runs.of(window, [labels])
+    [cover] = runs.layers
+    shape = len(blocks), len(cover.table)
+    pixels = np.zeros(shape, np.int64)
+    amounts = np.zeros(shape) if varying_areas else pixels
+    for portion in _portions(spans):
+        parts, run_of_part = portion.cut_at(runs.starts, runs.lengths)
+        classes = cover.index.take(run_of_part)
+        lengths = parts.ends - parts.starts
+        pixels += cross_table(parts.owners, classes, shape, lengths).astype(np.int64)
         if varying_areas:
-            rows, columns = np.divmod(cells, window.width)
-            weights = varying_areas.at(window.left + columns + 0.5, window.top + rows + 0.5)
-            amounts += cross_table(block_of_pixel, class_of_pixel, table.shape, weights)
-    return _WindowCounts(blocks=blocks, classes=cover.table.tolist(), pixels=table, amounts=amounts, codes=cover.codes)
+            amounts += cross_table(parts.owners, classes, shape, varying_areas.of_runs(window, parts.starts, lengths))
+    return _WindowCounts(blocks=blocks, classes=cover.table.tolist(), pixels=pixels, amounts=amounts, codes=cover.codes)
 
 
-def _portions(lengths: np.ndarray) -> list[slice]:
-    """Cuts a list of spans into slices of about `_PIXELS_AT_ONCE` pixels."""
-    limits = np.arange(0, lengths.sum() + _PIXELS_AT_ONCE, _PIXELS_AT_ONCE)
-    stops = np.searchsorted(np.cumsum(lengths), limits, side="right")
-    starts = [0, *stops[:-1]]
-    return [slice(start, stop) for start, stop in zip(starts, stops, strict=True)]
+def _portions(spans: Spans) -> Iterator[Spans]:
+    """Yields the spans about `_PIXELS_AT_ONCE` pixels at a time."""
+    for part in portions(spans.ends - spans.starts, _PIXELS_AT_ONCE):
+        yield Spans(owners=spans.owners[part], starts=spans.starts[part], ends=spans.ends[part])

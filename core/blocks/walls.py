@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ..arithmetic import ranges
+from ..arithmetic import portions, ranges
 from ..geo.geometry import polygon_parts
 from ..progress import Progress
 
@@ -56,13 +56,13 @@ def contacts(buildings: np.ndarray, first: np.ndarray, second: np.ndarray, progr
     boxes = _reach(buildings[used])
     shared = np.zeros(len(first))
     may_overlap = _is_inside(boxes[first], boxes[second]) | _is_inside(boxes[second], boxes[first])
-    for part in _portions(edges.counts[first] + edges.counts[second]):
+    for part in portions(edges.counts[first] + edges.counts[second], _EDGES_AT_ONCE):
         own_pair, own_edge = _edges_in_boxes(edges, first[part], boxes[second[part]])
         other_pair, other_edge = _edges_in_boxes(edges, second[part], boxes[first[part]])
         # Each of a pair's own edges is compared with all of its other edges.
         other_counts = np.bincount(other_pair, minlength=part.stop - part.start)
         other_starts = np.cumsum(other_counts) - other_counts
-        for some in _portions(other_counts[own_pair]):
+        for some in portions(other_counts[own_pair], _EDGES_AT_ONCE):
             counts = other_counts[own_pair[some]]
             others = other_edge[ranges(other_starts[own_pair[some]], counts)]
             pairs = np.repeat(own_pair[some], counts)
@@ -80,12 +80,6 @@ def _reach(buildings: np.ndarray) -> np.ndarray:
 
 def _is_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
     return np.asarray(((inner[:, :2] >= outer[:, :2]) & (inner[:, 2:] <= outer[:, 2:])).all(axis=1))
-
-
-def _portions(sizes: np.ndarray) -> list[slice]:
-    """Cuts a list of items into slices whose sizes add up to about `_EDGES_AT_ONCE`."""
-    starts = np.flatnonzero(np.diff(np.cumsum(sizes) // _EDGES_AT_ONCE, prepend=-1)).tolist()
-    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(sizes)], strict=False)]
 
 
 def _edges_of(buildings: np.ndarray) -> _Edges:

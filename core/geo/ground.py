@@ -10,7 +10,7 @@ from osgeo import osr
 
 from ..errors import LandsightError
 from ..language import tr
-from .grid import Bounds, Grid
+from .grid import Bounds, Grid, Window
 from .session import gdal_errors
 
 # Within this, grid areas are kept: they are what national statistics and other tools report.
@@ -160,6 +160,13 @@ class PixelAreas:
         upper = self.lattice[top, left] * left_weight + self.lattice[top, left + 1] * right_weight
         lower = self.lattice[top + 1, left] * left_weight + self.lattice[top + 1, left + 1] * right_weight
         return upper * (1 - y + top) + lower * (y - top)
+
+    def of_runs(self, window: Window, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """The square metres of runs of pixels, which start at these positions in the flattened window."""
+        if self.constant is not None:
+            return lengths * self.constant
+        rows, columns = np.divmod(starts, window.width)
+        return np.asarray(lengths * self.at(window.left + columns + lengths / 2, window.top + rows + 0.5))
 
 
 def pixel_areas(grid: Grid) -> PixelAreas | None:

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from ..arithmetic import ranges
+from ..arithmetic import ranges, starts_of
 from .geometry import polygon_parts
 from .grid import Grid, Window
 
@@ -26,6 +29,10 @@ _START_BIT = 1 << _VALUE_BITS
 _EVENT_SHIFT = _VALUE_BITS + 1
 # No raster has this many columns.
 _FAR = 2**31
+# A long ring is looked at in sections of this many edges, so that a window need not go through all of it.
+_SECTION = 256
+# An edge that crosses more rows than this is worth checking for whether it passes beside a window.
+_TALL = 64
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,25 @@ class Spans:
     owners: np.ndarray  # of each span: the index of its geometry
     starts: np.ndarray  # its first pixel, in the flattened window
     ends: np.ndarray  # the pixel after its last
+
+    def cut_at(self, run_starts: np.ndarray, run_lengths: np.ndarray) -> tuple[Spans, np.ndarray]:
+        """Cuts the spans where the runs that fill their window begin. Also gives the run that each part lies in.
+
+        >>> span = Spans(owners=np.array([7]), starts=np.array([1]), ends=np.array([4]))
+        >>> parts, runs = span.cut_at(np.array([0, 3]), np.array([3, 5]))
+        >>> parts.starts.tolist(), parts.ends.tolist(), runs.tolist()
+        ([1, 3], [3, 4], [0, 1])
+        """
+        run_of_pixel = np.repeat(np.arange(len(run_starts), dtype=np.int32), run_lengths)
+        first_runs = run_of_pixel.take(self.starts)
+        counts = run_of_pixel.take(self.ends - 1) - first_runs + 1
+        runs = ranges(first_runs, counts)
+        starts = run_starts.take(runs)
+        ends = starts + run_lengths.take(runs)
+        first_parts = starts_of(counts)
+        starts[first_parts] = self.starts
+        ends[first_parts + counts - 1] = self.ends
+        return Spans(owners=np.repeat(self.owners, counts), starts=starts, ends=ends), runs
 
 
 @dataclass(frozen=True)
@@ -58,7 +84,7 @@ class Outlines:
         rings = np.concatenate([parts[~has_holes], split_rings])
         owners = np.concatenate([part_owners[~has_holes], part_owners[has_holes][part_index]])
         lengths = shapely.get_num_coordinates(rings).astype(np.int64)
-        starts = _starts(lengths)
+        starts = starts_of(lengths)
         columns, rows = grid.to_pixels(*shapely.get_coordinates(rings).T)
         left, right = np.minimum.reduceat(columns, starts), np.maximum.reduceat(columns, starts)
         top, bottom = np.minimum.reduceat(rows, starts), np.maximum.reduceat(rows, starts)
@@ -72,36 +98,78 @@ class Outlines:
         return cls(
             columns=np.concatenate([part.columns for part in parts]),
             rows=np.concatenate([part.rows for part in parts]),
-            starts=_starts(lengths),
+            starts=starts_of(lengths),
             lengths=lengths,
             owners=np.concatenate([part.owners for part in parts]),
             boxes=np.concatenate([part.boxes for part in parts]),
         )
 
     def near(self, window: Window) -> Outlines:
-        """Keeps only the rings that matter to a window, which are few enough to send to another machine."""
+        """Keeps only what matters to a window, which is little enough to send to another machine.
+
+        These are the rings whose boxes meet it. Where a long one runs outside the window, it is straightened.
+        """
         kept = np.flatnonzero(window.meets(self.boxes))
-        lengths = self.lengths[kept]
-        vertices = ranges(self.starts[kept], lengths)
+        starts, lengths = self.starts[kept], self.lengths[kept]
+        if (lengths > 2 * _SECTION).any():
+            vertices, lengths = self._straightened_outside(window, starts, lengths)
+        else:
+            vertices = ranges(starts, lengths)
         return Outlines(
-            columns=self.columns[vertices],
-            rows=self.rows[vertices],
-            starts=_starts(lengths),
+            columns=self.columns.take(vertices),
+            rows=self.rows.take(vertices),
+            starts=starts_of(lengths),
             lengths=lengths,
             owners=self.owners[kept],
             boxes=self.boxes[kept],
         )
 
+    def _straightened_outside(
+        self, window: Window, starts: np.ndarray, lengths: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The vertices to keep of some rings, and how many of each: of a section outside the window, only the first.
+
+        The straight line that takes a section's place stays in its box, so the same pixels lie inside the ring.
+        """
+        last_vertices = starts + lengths - 1
+        section_counts = last_vertices // _SECTION - starts // _SECTION + 1
+        sections = ranges(starts // _SECTION, section_counts)
+        first_sections = starts_of(section_counts)
+        last_sections = first_sections + section_counts - 1
+        firsts = sections * _SECTION
+        ends = firsts + np.where(window.meets(self._section_boxes[sections]), _SECTION, 1)
+        # A ring shares its first and last sections with other rings. Its own part of them is kept whole.
+        ends[first_sections] = firsts[first_sections] + _SECTION
+        ends[last_sections] = last_vertices + 1
+        firsts[first_sections] = starts
+        return ranges(firsts, ends - firsts), np.add.reduceat(ends - firsts, first_sections)
+
+    @cached_property
+    def _section_boxes(self) -> np.ndarray:
+        """The box of each `_SECTION` vertices, together with the vertex that follows them."""
+        firsts = np.arange(0, len(self.rows), _SECTION)
+        following = np.minimum(firsts + _SECTION, len(self.rows) - 1)
+        sides = [
+            outermost(outermost.reduceat(values, firsts), values[following])
+            for outermost in (np.minimum, np.maximum)
+            for values in (self.columns, self.rows)
+        ]
+        return np.column_stack(sides)
+
+    def reached(self, windows: Iterable[Window]) -> list[Window]:
+        """Those of the windows that the box of some ring meets. This is quick for windows that come row by row."""
+        found = []
+        for strip, in_row in groupby(windows, _strip_through):
+            boxes = self.boxes[strip.meets(self.boxes)]
+            found += [window for window in in_row if window.meets(boxes).any()]
+        return found
+
     def by_window(self, windows: Iterable[Window]) -> Iterator[Outlines]:
         """Yields the rings near each window. This is quick for windows that come row by row."""
-        current_strip = None
-        in_strip = self
-        for window in windows:
-            strip = Window(top=window.top, left=-_FAR, height=window.height, width=2 * _FAR)
-            if strip != current_strip:
-                current_strip = strip
-                in_strip = self.near(strip)
-            yield in_strip.near(window)
+        for strip, in_row in groupby(windows, _strip_through):
+            in_strip = self.near(strip)
+            for window in in_row:
+                yield in_strip.near(window)
 
     def owned_by(self, owners: np.ndarray) -> Outlines:
         """The same rings with other owners, one for each ring."""
@@ -129,27 +197,81 @@ class Outlines:
 
         Returns each crossing's owner, and the position of the first pixel to its right in the flattened window.
         """
+        edges = self._edges_across(window)
+        if (edges.counts > _TALL).any():
+            edges = _without_needless(edges, window)
+        rows = ranges(edges.first_rows, edges.counts)
+        x = (rows + 0.5 - np.repeat(edges.rows, edges.counts)) * np.repeat(edges.slopes, edges.counts)
+        x += np.repeat(edges.columns, edges.counts)
+        columns = np.clip(np.floor(x + 0.5), window.left, window.right).astype(np.int64) - window.left
+        return np.repeat(edges.owners, edges.counts), (rows - window.top) * window.width + columns
+
+    def _edges_across(self, window: Window) -> _Edges:
+        """The edges that cross the centre line of any of a window's rows."""
         # The first row whose centre is at or below each vertex.
         below = np.clip(np.ceil(self.rows - 0.5), window.top, window.bottom).astype(np.int64)
         crossed = np.diff(below)  # how many rows each edge crosses; negative going up
         crossed[self.starts[1:] - 1] = 0  # No edge joins one ring to the next.
-        edges = np.flatnonzero(crossed)
+        edges = np.flatnonzero(crossed != 0)
+        crossed = crossed.take(edges)
         # Always from the upper end, so that neighbours get the very same crossing on a shared edge.
-        upper = edges + (crossed[edges] < 0)
-        lower = edges + (crossed[edges] > 0)
-        counts = np.abs(crossed[edges])
-        slopes = (self.columns[lower] - self.columns[upper]) / (self.rows[lower] - self.rows[upper])
-        rows = ranges(below[upper], counts)
-        x = (rows + 0.5 - np.repeat(self.rows[upper], counts)) * np.repeat(slopes, counts)
-        x += np.repeat(self.columns[upper], counts)
-        columns = np.clip(np.floor(x + 0.5), window.left, window.right).astype(np.int64) - window.left
-        owners = np.repeat(np.repeat(self.owners, self.lengths)[edges], counts)
-        return owners, (rows - window.top) * window.width + columns
+        upper = edges + (crossed < 0)
+        lower = edges + (crossed > 0)
+        columns, rows = self.columns.take(upper), self.rows.take(upper)
+        return _Edges(
+            owners=np.repeat(self.owners, self.lengths).take(edges),
+            columns=columns,
+            rows=rows,
+            slopes=(self.columns.take(lower) - columns) / (self.rows.take(lower) - rows),
+            first_rows=below.take(upper),
+            counts=np.abs(crossed),
+        )
 
 
-def _starts(lengths: np.ndarray) -> np.ndarray:
-    """Where each ring begins, when rings of these lengths are laid end to end."""
-    return np.cumsum(lengths) - lengths
+class _Edges(NamedTuple):
+    """Edges of polygons, and the rows of a window that each crosses."""
+
+    owners: np.ndarray
+    columns: np.ndarray  # of the upper end
+    rows: np.ndarray
+    slopes: np.ndarray  # columns for each row
+    first_rows: np.ndarray
+    counts: np.ndarray
+
+
+def _without_needless(edges: _Edges, window: Window) -> _Edges:
+    """Lets the tall edges of a polygon that pass on the same side of a window cancel out, row by row.
+
+    Without this, a long diagonal polygon would cost as much in every window of its box as in those that it crosses.
+    """
+    tall = np.flatnonzero(edges.counts > _TALL)
+    first_rows = edges.first_rows[tall]
+    end_rows = first_rows + edges.counts[tall]
+    x = edges.columns[tall] + (np.array([first_rows, end_rows - 1]) + 0.5 - edges.rows[tall]) * edges.slopes[tall]
+    is_kept = np.ones(len(edges.counts), bool)
+    upright = []
+    for column, is_beside in ((window.left, x.max(axis=0) < window.left), (window.right, x.min(axis=0) > window.right)):
+        is_kept[tall[is_beside]] = False
+        # Sorted, a polygon's first and end rows pair up as the stretches that an odd number of these edges cross.
+        owners = edges.owners[tall[is_beside]].astype(np.int64) << _POSITION_BITS
+        keys = np.sort(np.concatenate([owners + first_rows[is_beside], owners + end_rows[is_beside]]) - window.top)
+        zeros = np.zeros(len(owners))
+        upright.append(
+            _Edges(
+                owners=keys[::2] >> _POSITION_BITS,
+                columns=zeros + column,
+                rows=zeros,
+                slopes=zeros,
+                first_rows=(keys[::2] & _POSITION_MASK) + window.top,
+                counts=keys[1::2] - keys[::2],
+            )
+        )
+    return _Edges(*(np.concatenate([own[is_kept], *others]) for own, *others in zip(edges, *upright, strict=True)))
+
+
+def _strip_through(window: Window) -> Window:
+    """The window's rows, at any column."""
+    return Window(top=window.top, left=-_FAR, height=window.height, width=2 * _FAR)
 
 
 def paint(spans: Spans, values: np.ndarray, window: Window, conflict: int) -> np.ndarray:

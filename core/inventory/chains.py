@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from ..arithmetic import starts_of
 from .graph import connected_groups
 
 NONE = -1
@@ -52,24 +53,3 @@ def chains(following: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndar
     path[tails] = np.roll(heads, -1)
     links = sparse.csr_matrix((np.ones(count), path, np.arange(count + 1)), shape=(count, count))
     return csgraph.breadth_first_order(links, heads[0], return_predecessors=False), lengths
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where each part begins, when parts of these lengths are laid end to end."""
-    return np.cumsum(lengths, dtype=np.int64) - lengths
-
-
-def owners_of(lengths: np.ndarray) -> np.ndarray:
-    """The part that each item belongs to, when parts of these lengths are laid end to end."""
-    return np.repeat(np.arange(len(lengths)), lengths)
-
-
-def portions(sizes: np.ndarray, total: int) -> list[slice]:
-    """Cuts a list of things into slices whose sizes add up to about `total`. A larger thing is not divided.
-
-    >>> [(part.start, part.stop) for part in portions(np.array([2, 2, 9, 1]), 4)]
-    [(0, 2), (2, 3), (3, 4)]
-    """
-    _, firsts = np.unique(starts_of(sizes) // total, return_index=True)
-    bounds = [*firsts.tolist(), len(sizes)]
-    return [slice(bounds[index], bounds[index + 1]) for index in range(len(firsts))]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..geo.grid import Grid, Window
+from ..geo.grid import Grid
 from ..geo.ground import PixelAreas, pixel_areas
 from ..language import tr
 from ..rasters.raster import Raster
@@ -43,11 +43,3 @@ def _no_hectares(name: str) -> LandsightError:
 def is_below(square_metres: np.ndarray, hectares: float) -> np.ndarray:
     """Tells which areas are smaller than a minimum."""
     return square_metres < hectares * SQUARE_METRES_PER_HECTARE * _JUST_BELOW_ONE
-
-
-def run_areas(window: Window, starts: np.ndarray, lengths: np.ndarray, areas: PixelAreas) -> np.ndarray:
-    """The square metres of runs of pixels, which start at these positions in the flattened window."""
-    if areas.constant is not None:
-        return lengths * areas.constant
-    rows, columns = np.divmod(starts, window.width)
-    return np.asarray(lengths * areas.at(window.left + columns + lengths / 2, window.top + rows + 0.5))

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from ..arithmetic import cross_table, ranges, ratio
+from ..arithmetic import cross_table, ratio
 from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons
 from ..geo.grid import Grid, Window
@@ -18,7 +18,7 @@ from ..progress import Progress
 from ..runtime.engine import run_tasks
 from .changes import UNCHANGED, Changes
 from .graph import UNMAPPED, run_beginnings
-from .hectares import SQUARE_METRES_PER_HECTARE, require_areas, run_areas
+from .hectares import SQUARE_METRES_PER_HECTARE, require_areas
 
 # The first two columns of a polygon's areas. One for each class follows, for the ground where that contradicts it.
 _NOT_COMPARED, _CONFIRMED = 0, 1
@@ -89,12 +89,7 @@ def _measure(
     # Each span of a polygon is cut at the runs of equal columns.
     polygons, renumbered = np.unique(outlines.owners, return_inverse=True)
     spans = outlines.owned_by(renumbered).spans(window)
-    edges = np.append(np.flatnonzero(run_beginnings(columns)), columns.size)
-    first_runs = np.searchsorted(edges, spans.starts, side="right") - 1
-    run_counts = np.searchsorted(edges, spans.ends) - first_runs
-    runs = ranges(first_runs, run_counts)
-    starts = np.maximum(edges[runs], np.repeat(spans.starts, run_counts))
-    ends = np.minimum(edges[runs + 1], np.repeat(spans.ends, run_counts))
-    weights = run_areas(window, starts, ends - starts, areas)
-    owners = np.repeat(spans.owners, run_counts)
-    return polygons, cross_table(owners, columns.take(starts), (len(polygons), column_count), weights)
+    run_starts = np.flatnonzero(run_beginnings(columns))
+    parts, _ = spans.cut_at(run_starts, np.diff(run_starts, append=columns.size))
+    weights = areas.of_runs(window, parts.starts, parts.ends - parts.starts)
+    return polygons, cross_table(parts.owners, columns.take(parts.starts), (len(polygons), column_count), weights)

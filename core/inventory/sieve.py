@@ -21,7 +21,7 @@ from ..progress import Progress
 from ..rasters.raster import Cells
 from ..runtime.engine import run_tasks
 from .graph import Graph, graph_of_runs, run_beginnings
-from .hectares import is_below, run_areas
+from .hectares import is_below
 from .region_map import RegionMap, StoredWindow
 from .scratch import Scratch
 from .windows import grown
@@ -124,7 +124,7 @@ def _find_pieces(
     keys = pixels.keys[inside]
     cuts = np.flatnonzero(begins | run_beginnings(keys))
     piece_of_cut = piece_of_run.take(np.cumsum(begins.take(cuts)) - 1)
-    cut_areas = run_areas(window, cuts, np.diff(cuts, append=begins.size), areas)
+    cut_areas = areas.of_runs(window, cuts, np.diff(cuts, append=begins.size))
     tally = sparse.csr_matrix((cut_areas, (piece_of_cut, keys.take(cuts))), shape=(len(graph.classes), _KEY_COUNT))
 
     value_sums = np.zeros((len(graph.classes), 2))

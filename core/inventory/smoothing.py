@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..arithmetic import ranges, ratio
+from ..arithmetic import owners_of, ranges, ratio
 from .borders import Lines
-from .chains import owners_of
 
 
 def smoothed(stairs: Lines, tolerances: np.ndarray) -> Lines:
