@@ -21,6 +21,7 @@ from .data_types import gdal_type, numpy_type
 from .layout import Layout
 
 _SLAB_BYTES = 16 * 2**20  # of a larger chunk, this much is taken from GDAL at a time
+_WHOLE_BYTES = 128 * 2**20  # or all of it up to this size, where that is quicker
 _PIECE_WIDTH = 2048  # A chunk is stored in pieces this wide, so that a window need not fetch its whole width.
 
 Opener = Callable[[], gdal.Dataset]
@@ -106,6 +107,8 @@ class Decoder:
 
     def _piece_shape(self, chunk: Window) -> tuple[int, int]:
         row_bytes = chunk.width * self.band_count * self.dtype.itemsize
+        if self.layout.is_quicker_whole and chunk.height * row_bytes <= _WHOLE_BYTES:
+            return chunk.height, _PIECE_WIDTH
         return min(max(_SLAB_BYTES // row_bytes, 1), chunk.height), _PIECE_WIDTH
 
     def _lacking(self, chunk: Window, bands: Sequence[int]) -> list[int]:

@@ -28,6 +28,7 @@ class Layout:
     is_sequential: bool  # it can be decoded only from its first row on
     is_compressed: bool
     is_wavelet: bool
+    is_quicker_whole: bool  # GDAL decodes a PNG of bytes twice as fast if it is asked for all of it
     has_mixed_bands: bool  # a block holds all the bands
 
     @classmethod
@@ -45,6 +46,7 @@ class Layout:
             is_sequential=is_sequential,
             is_compressed=is_compressed,
             is_wavelet=driver in _WAVELETS,
+            is_quicker_whole=driver == "PNG" and dataset.GetRasterBand(1).DataType == gdal.GDT_Byte,
             has_mixed_bands=structure.get("INTERLEAVE") == "PIXEL",
         )
 
