@@ -34,6 +34,8 @@ class Style:
 
     def hides(self, value: object) -> bool:
         """Whether the user does not see this value, so that it is no class."""
+        if not self.categories and not self.hidden_ranges:  # This is asked for each code in each window.
+            return self.hides_unlisted
         key = style_value(value)
         if not isinstance(key, str) and any(low <= key <= high for low, high in self.hidden_ranges):
             return True

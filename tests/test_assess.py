@@ -33,6 +33,9 @@ from support import (
     vector,
 )
 
+from landsight.core.accuracy.giou import hull_area
+from landsight.core.accuracy.tally import empty_extent
+
 HALVES = [[1, 1, 2, 2]] * 2
 
 
@@ -420,3 +423,16 @@ def test_real_matrix_equals_orfeo_toolbox(real_pair):
     actual, mapped, *rows = (line.split(":")[-1].split(",") for line in Path("otb.csv").read_text().splitlines())
     ours = {row["map_class"]: row for row in records("matrix.gpkg") if row["basis"] == "pixels"}
     assert [[ours[int(m)][f"ref_{a}"] for m in mapped] for a in actual] == np.array(rows, int).tolist()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_hull_from_extents_is_that_of_all_the_pixels(seed):
+    random = np.random.default_rng(seed)
+    extents, squares = [], []
+    for _ in range(2):
+        extent = empty_extent(40)
+        for row in random.choice(40, random.integers(1, 30), replace=False):
+            extent[:, row] = np.sort(random.choice(25, 2, replace=False))
+            squares.append(shapely.box(extent[0, row], row, extent[1, row], row + 1))
+        extents.append(extent)
+    assert hull_area(*extents) == shapely.union_all(squares).convex_hull.area

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from osgeo import gdal
-from support import BGRN, forest_scene, raster, refused, run
+from support import BGRN, forest_scene, opened, raster, refused, run
 
 from landsight.core.blocks.thumbnail import Thumbnail
-from landsight.core.legend import VEGETATION
+from landsight.core.legend import VEGETATION, complete, rgb
 from landsight.core.rasters import preview
 from landsight.core.rasters.origin import recorded_image
 from landsight.core.rasters.raster import describe
 from landsight.core.reports.maps import map_figures, raster_figures
+from landsight.core.reports.pictures import class_picture
 
 
 def report(name="assess", **parameters):
@@ -130,3 +131,20 @@ def test_a_map_does_not_tell_in_which_folder_its_image_lies():
     run("classifyndvi", INPUT=image, THRESHOLDS="0.1,0.53", OUTPUT="maps/map.tif")
     assert not [path for path in Path("maps").iterdir() if b"secret client" in path.read_bytes()]
     assert recorded_image(describe("maps/map.tif")).path == image
+
+
+@pytest.mark.parametrize("count", [3, 255, 256])
+def test_a_class_picture_shows_each_class_in_its_colour(count):
+    legend = complete(range(1, count + 1))
+    classes = np.random.default_rng(0).integers(0, count + 1, (30, 41))
+    encoded = re.search(r"base64,([^\"]+)", str(class_picture(classes, legend, "map")))[1]
+    Path("picture.png").write_bytes(base64.b64decode(encoded))
+    dataset = opened("picture.png")
+    shown, palette = dataset.ReadAsArray(), dataset.GetRasterBand(1).GetColorTable()
+    if palette:
+        shown = np.array([palette.GetColorEntry(index)[:3] for index in range(palette.GetCount())])[shown]
+    else:
+        shown = np.moveaxis(shown, 0, -1)
+    dataset.Close()
+    colours = np.array([(255, 255, 255), *(rgb(entry.colour) for entry in legend.values())])
+    assert np.array_equal(shown, colours[classes])

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..arithmetic import divide_up
-from ..geo.grid import Grid, Window
+from ..geo.grid import Grid, Window, window_shape
 from ..geo.ground import pixel_areas
 from ..labels.classmap import MAX_CODES, NO_DATA, ClassMap, Code
 from ..labels.raster_reference import RasterReference
@@ -28,6 +28,8 @@ from .tally import Pair, Tally, WindowCounter, empty_extent, widen_extent
 
 # The most pixels on the longer side of a map's picture in the report.
 THUMBNAIL_SIDE = 520
+# A tally is many short numpy calls, between which threads wait for Python's lock. Larger tasks make fewer of them.
+_WINDOWS_IN_A_TASK = 2
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def take_census(
 ) -> Census:
     """Reads every layer once, on the grid of the first map, and counts each map's classes against the reference's."""
     grid = maps[0].grid
-    windows = maps[0].raster.windows_with_data()
+    height, width = window_shape(maps[0].raster.block, grid.width)
+    windows = maps[0].raster.windows_with_data(shape=(_WINDOWS_IN_A_TASK * height, width))
     sources = [*maps, reference] if reference else maps
     class_maps = request.class_maps or [ClassMap() for _ in sources]
     layers: list[Iterator[WindowLabels]] = [
@@ -94,6 +97,7 @@ def take_census(
         points=request.points,
         stratified=request.stratified,
         seed=request.seed,
+        draw_height=height,
         with_disagreement=request.on_disagreement is not None,
         has_reference=reference is not None,
     )
@@ -154,7 +158,7 @@ def _add_extents(census: Census, window: Window, tally: Tally) -> None:
 
 
 def _add_draws(census: Census, tally: Tally, points: int) -> None:
-    for stratum, (keys, rows) in tally.draws.items():
+    for stratum, (keys, rows) in tally.draws:
         if stratum not in census.samples:
             census.samples[stratum] = Reservoir(size=points, keys=keys[:0], rows=rows[:0])
         census.samples[stratum].add(keys, rows)

@@ -69,10 +69,18 @@ def hull_area(*extents: np.ndarray) -> float:
     >>> hull_area(np.array([[0, 0], [1, 2]]))
     3.5
     """
+    first_columns = np.min([extent[0] for extent in extents], axis=0)
+    end_columns = np.max([extent[1] for extent in extents], axis=0)
+    rows = np.flatnonzero(end_columns > first_columns)
     corners = []
-    for first_columns, end_columns in extents:
-        rows = np.flatnonzero(end_columns > first_columns)
-        for columns in (first_columns[rows], end_columns[rows]):
-            corners.append(np.column_stack([columns, rows]))
-            corners.append(np.column_stack([columns, rows + 1]))
+    for outwards, columns in ((-1, first_columns[rows]), (1, end_columns[rows])):
+        # A row can be on the hull only if it reaches further out than all the rows above it, or all those below.
+        reach = outwards * columns
+        is_kept = _sets_a_record(reach) | _sets_a_record(reach[::-1])[::-1]
+        corners += [np.column_stack([columns[is_kept], rows[is_kept] + side]) for side in (0, 1)]
     return float(shapely.linestrings(np.concatenate(corners)).convex_hull.area)
+
+
+def _sets_a_record(values: np.ndarray) -> np.ndarray:
+    """Which values are larger than all those before them."""
+    return np.concatenate([[True], values[1:] > np.maximum.accumulate(values)[:-1]])

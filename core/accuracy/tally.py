@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..arithmetic import cross_table
-from ..geo.grid import Window
+from ..geo.grid import Window, split
 from ..geo.ground import PixelAreas
 from ..labels.classmap import LOWEST_CLASS, UNMAPPED, Code
 from ..labels.window_labels import Recoded, WindowLabels
@@ -33,7 +33,7 @@ class Tally:
     thumbnail: np.ndarray
     pairs: list[list[PairCount]]  # for each map
     extents: list[dict[int, np.ndarray]] = field(default_factory=list)
-    draws: dict[int, Draw] = field(default_factory=dict)  # by stratum
+    draws: list[tuple[int, Draw]] = field(default_factory=list)  # each with its stratum
     disagreement: np.ndarray | None = None
 
 
@@ -47,6 +47,7 @@ class WindowCounter:
     points: int
     stratified: bool
     seed: int
+    draw_height: int  # Each band of this many rows draws by itself, so the size of a task does not change the sample.
     with_disagreement: bool
     has_reference: bool
 
@@ -61,7 +62,8 @@ class WindowCounter:
             *maps, reference, ground = runs.layers
             runs = replace(runs, layers=[*maps, _on_ground(reference, ground)])
         unmapped = _without_class(runs, runs.layers[: self.map_count])
-        scored = np.flatnonzero(~(unmapped | _without_class(runs, runs.layers[-1:])))
+        is_scored = ~(unmapped | _without_class(runs, runs.layers[-1:]))
+        scored = runs.only(is_scored)
         lookup_positions = (lookups - (window.top, window.left)) @ (window.width, 1)
         tally = Tally(
             codes=[layer.codes for layer in runs.layers],
@@ -70,11 +72,12 @@ class WindowCounter:
             pairs=self._pairs(runs, unmapped),
         )
         if self.has_reference:
-            tally.extents = _extents(runs, scored)
+            tally.extents = _extents(scored)
         if self.points:
-            tally.draws = self._draws(runs, scored)
+            for band in split(window, self.draw_height, window.right):
+                tally.draws += self._draws(scored.in_rows(band), band).items()
         if self.with_disagreement:
-            tally.disagreement = _disagreement(runs, scored)
+            tally.disagreement = _disagreement(runs, is_scored)
         return tally
 
     def _thumbnail(self, runs: Runs) -> np.ndarray:
@@ -112,21 +115,21 @@ class WindowCounter:
             by_map.append(counts)
         return by_map
 
-    def _draws(self, runs: Runs, scored: np.ndarray) -> dict[int, Draw]:
-        """Draws the window's candidates for the sample, in each stratum."""
-        if self.stratified:
-            first_map = runs.layers[0]
-            scored_index = first_map.index[scored]
-            strata = {int(value): scored[scored_index == index] for index, value in enumerate(first_map.table)}
-        else:
-            strata = {WHOLE_MAP: scored}
-        # The seed depends on the window's place, so the sample does not depend on which worker draws it.
-        rng = np.random.default_rng([self.seed, runs.window.top, runs.window.left])
-        return {
-            stratum: _draw_pixels(rng, runs, members, self.points)
-            for stratum, members in strata.items()
-            if len(members)
-        }
+    def _draws(self, scored: Runs, band: Window) -> dict[int, Draw]:
+        """Draws a band's candidates for the sample, in each stratum."""
+        if not len(scored.starts):
+            return {}
+        # The seed depends on the band's place, so the sample does not depend on which worker draws it.
+        rng = np.random.default_rng([self.seed, band.top, band.left])
+        if not self.stratified:
+            return {WHOLE_MAP: _draw_pixels(rng, scored, self.points)}
+        first_map = scored.layers[0]
+        # A stable sort of short integers is a radix sort, whose time does not grow with the number of classes.
+        index = first_map.index.astype(np.min_scalar_type(len(first_map.table)))
+        counts = np.bincount(index, minlength=len(first_map.table))
+        members = np.split(np.argsort(index, kind="stable"), np.cumsum(counts)[:-1])
+        strata = dict(zip(first_map.table.tolist(), members, strict=True))
+        return {value: _draw_pixels(rng, scored, self.points, own) for value, own in strata.items() if len(own)}
 
 
 def _on_ground(reference: Recoded, ground: Recoded) -> Recoded:
@@ -146,46 +149,47 @@ def _without_class(runs: Runs, layers: list[Recoded]) -> np.ndarray:
     return missing
 
 
-def _draw_pixels(rng: np.random.Generator, runs: Runs, members: np.ndarray, count: int) -> Draw:
-    """Draws up to `count` pixels evenly from the runs with the indices `members`."""
+def _draw_pixels(rng: np.random.Generator, runs: Runs, count: int, members: np.ndarray | None = None) -> Draw:
+    """Draws up to `count` pixels evenly from the runs, or from those with the indices `members`."""
     # Lay the runs end to end, draw places along that line, and find the run that each place is in.
-    ends = np.cumsum(runs.lengths[members])
+    ends = np.cumsum(runs.lengths if members is None else runs.lengths[members])
     ranks, keys = draw(rng, int(ends[-1]), count)
     member = np.searchsorted(ends, ranks, "right")
-    run = members[member]
-    positions = runs.starts[run] + runs.lengths[run] - (ends[member] - ranks)
-    rows, columns = np.divmod(positions, runs.window.width)
-    return keys, np.column_stack([rows + runs.window.top, columns + runs.window.left, runs.classes_at(positions)])
+    run = member if members is None else members[member]
+    rows, columns = np.divmod(runs.ends[run] - (ends[member] - ranks), runs.window.width)
+    return keys, np.column_stack([rows + runs.window.top, columns + runs.window.left, runs.classes_of(run)])
 
 
-def _disagreement(runs: Runs, scored: np.ndarray) -> np.ndarray:
+def _disagreement(runs: Runs, is_scored: np.ndarray) -> np.ndarray:
     """The window's pixels as AGREE, DISAGREE or NOT_SCORED, for the first map."""
-    verdicts = np.full(len(runs.starts), NOT_SCORED, np.uint8)
-    verdicts[scored] = (runs.layers[0].classes != runs.layers[-1].classes)[scored]  # True is stored as DISAGREE
+    differs = runs.layers[0].classes != runs.layers[-1].classes  # True is stored as DISAGREE
+    verdicts = np.where(is_scored, differs, np.uint8(NOT_SCORED))
     return np.repeat(verdicts, runs.lengths).reshape(runs.window.shape)
 
 
-def _extents(runs: Runs, scored: np.ndarray) -> list[dict[int, np.ndarray]]:
+def _extents(scored: Runs) -> list[dict[int, np.ndarray]]:
     """For each layer, the extent of each class on the scored runs. GIoU's convex hulls are made from these."""
-    window = runs.window
-    starts = runs.starts[scored]
-    runs_in_row = np.diff(np.searchsorted(starts, np.arange(window.height + 1) * window.width))
-    rows = np.repeat(np.arange(window.height), runs_in_row)
-    first_columns = starts - rows * window.width + window.left
-    end_columns = first_columns + runs.lengths[scored]
+    window = scored.window
+    row_starts = np.arange(window.height + 1) * window.width
+    runs_in_row = np.diff(np.searchsorted(scored.starts, row_starts))
+    # There is one cell for each row and each entry of a layer's table.
+    entries = max(len(layer.table) for layer in scored.layers)
+    first_cells = np.repeat(np.arange(window.height) * entries, runs_in_row)
+    starts_backwards = scored.starts[::-1].copy()
 
     by_layer = []
-    for layer in runs.layers:
-        # There is one cell for each entry of the layer's table and each row.
-        cells = layer.index[scored].astype(np.intp, copy=False) * window.height + rows
-        extents = empty_extent(len(layer.table) * window.height)
+    for layer in scored.layers:
+        cells = first_cells + layer.index
+        places = np.zeros((2, window.height * entries), np.intp)
         # Of repeated indices the last assignment stands, and runs are in order.
-        extents[0][cells[::-1].copy()] = first_columns[::-1].copy()
-        extents[1][cells] = end_columns
-        by_entry = extents.reshape(2, -1, window.height).swapaxes(0, 1)
+        places[0][cells[::-1].copy()] = starts_backwards
+        places[1][cells] = scored.ends
+        by_row = places.reshape(2, window.height, entries).transpose(2, 0, 1)
+        columns = (by_row - row_starts[:-1] + window.left).astype(np.int32)
+        by_entry = np.where(by_row[:, 1:] > 0, columns, empty_extent(1))
         # Several entries may give the same class.
         by_class: dict[int, np.ndarray] = {}
-        for value, extent in zip(layer.table.tolist(), by_entry, strict=True):
+        for value, extent in zip(layer.table.tolist(), by_entry, strict=False):
             if not extent[1].any():
                 continue
             if value in by_class:

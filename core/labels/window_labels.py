@@ -67,6 +67,8 @@ def distinct(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
     >>> found.tolist(), index.tolist()
     ([7, 42], [1, 0, 1])
     """
+    if values.dtype == np.uint8 and values.size:
+        return _distinct_bytes(values)
     if values.dtype.kind == "u" and values.dtype.itemsize <= 2:
         # With at most 65,536 possible values, counting them is faster than sorting.
         occurs = np.bincount(values.ravel()) > 0
@@ -82,6 +84,14 @@ def distinct(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
             require_whole_number(typical)
         raise too_many_values(name, MAX_CODES)
     return found, index
+
+
+def _distinct_bytes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Python's own search and translation of bytes are several times as fast as counting and indexing in numpy."""
+    data = values.tobytes()
+    found = bytes(value for value in range(int(values.min()), int(values.max()) + 1) if value in data)
+    index = np.frombuffer(data.translate(bytes.maketrans(found, bytes(range(len(found))))), np.uint8)
+    return np.array(list(found), np.intp), index.astype(np.intp).reshape(values.shape)
 
 
 def too_many_values(name: str, limit: int) -> LandsightError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 from osgeo import gdal
 
@@ -13,6 +15,7 @@ _DTYPES = {
 }  # fmt: skip
 
 
+@cache
 def gdal_type(dtype: np.dtype) -> int:
     """GDAL's code for a numpy data type."""
     # Only newer GDALs know Byte as UInt8. Float32 comes after Float16 in the table, and so replaces it here.

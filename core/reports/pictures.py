@@ -15,13 +15,18 @@ from .page import Html, tag
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PNG_BIT_DEPTH = 8
 _PNG_COLOUR_TYPE_RGB = 2
+_PNG_COLOUR_TYPE_PALETTE, _PNG_PALETTE_SIZE = 3, 256
 _ZLIB_LEVEL = 3  # from 1, the fastest, to 9, the smallest
 _WHITE = (255, 255, 255)
 
 
 def picture(colours: np.ndarray, description: str) -> Html:
     """Makes an image element from (rows, columns, 3) red, green and blue values of 0 to 255."""
-    encoded = base64.b64encode(_png(colours)).decode()
+    return _png_element(_png(colours), description)
+
+
+def _png_element(png: bytes, description: str) -> Html:
+    encoded = base64.b64encode(png).decode()
     return tag("img", src=f"data:image/png;base64,{encoded}", alt=description)
 
 
@@ -38,17 +43,24 @@ def class_picture(classes: np.ndarray, legend: Legend, description: str) -> Html
     index = np.searchsorted(values, classes)
     unknown = values.take(index, mode="clip") != classes
     index[unknown] = len(values)
+    if len(colours) <= _PNG_PALETTE_SIZE:
+        return _png_element(_png(index, palette=colours), description)  # a third of the bytes to compress
     return picture(colours.take(index, axis=0), description)
 
 
-def _png(colours: np.ndarray) -> bytes:
-    height, width, _ = colours.shape
+def _png(pixels: np.ndarray, palette: np.ndarray | None = None) -> bytes:
+    """Packs (rows, columns, 3) colours, or (rows, columns) indices into a palette of (colours, 3) bytes."""
+    height, width = pixels.shape[:2]
+    colour_type = _PNG_COLOUR_TYPE_RGB if palette is None else _PNG_COLOUR_TYPE_PALETTE
     # The three zeros choose the standard compression, the standard filters and no interlacing.
-    header = struct.pack(">IIBBBBB", width, height, _PNG_BIT_DEPTH, _PNG_COLOUR_TYPE_RGB, 0, 0, 0)
+    header = struct.pack(">IIBBBBB", width, height, _PNG_BIT_DEPTH, colour_type, 0, 0, 0)
     # Each row starts with a 0, which says that it is not filtered.
-    rows = np.pad(colours.astype(np.uint8).reshape(height, -1), ((0, 0), (1, 0)))
+    rows = np.pad(pixels.astype(np.uint8).reshape(height, -1), ((0, 0), (1, 0)))
     compressed = zlib.compress(rows.tobytes(), _ZLIB_LEVEL)
-    return _PNG_SIGNATURE + _png_chunk(b"IHDR", header) + _png_chunk(b"IDAT", compressed) + _png_chunk(b"IEND", b"")
+    chunks = [_png_chunk(b"IHDR", header)]
+    if palette is not None:
+        chunks.append(_png_chunk(b"PLTE", palette.tobytes()))
+    return b"".join([_PNG_SIGNATURE, *chunks, _png_chunk(b"IDAT", compressed), _png_chunk(b"IEND", b"")])
 
 
 def _png_chunk(kind: bytes, data: bytes) -> bytes:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
+import numpy as np
+
 from ..progress import SILENT, Progress
 
 Task = TypeVar("Task")
@@ -20,6 +22,7 @@ MAX_THREADS = 8
 # One task runs and one waits, so that no worker is idle and results cannot pile up in memory.
 _TASKS_PER_SLOT = 2
 _CANCEL_CHECK_SECONDS = 0.1
+_REUSED_BYTES = 16 * 2**20  # see `_reuse_freed_memory`
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def run_tasks(
         executor = workers.executor
     else:
         slots = threads or min(cores(), MAX_THREADS)
+        _reuse_freed_memory()
         executor = ThreadPoolExecutor(slots, thread_name_prefix="landsight")
     waiting = iter(tasks)
     queue: deque[tuple[Task, Future[Result]]] = deque()
@@ -87,3 +91,12 @@ def run_tasks(
             future.cancel()
         if workers is None:
             executor.shutdown()
+
+
+def _reuse_freed_memory() -> None:
+    """Frees one large block, so that a window's arrays take the memory that the last window's had.
+
+    Linux's C library hands freed memory back to the system, down to twice the largest block that it has seen freed
+    (mallopt(3), "dynamic mmap threshold"). Getting it back page by page took a third of the time of `assess`.
+    """
+    np.empty(_REUSED_BYTES, np.uint8)

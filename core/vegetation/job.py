@@ -24,8 +24,8 @@ from ..runtime.engine import Workers, run_tasks
 from .faint import faintest_vegetation
 from .ndvi import Rule, classify, ndvi
 
-# A float32 array of this many pixels takes 512 KiB, so the arithmetic stays in the processor's cache.
-_PIXELS_PER_STRIP = 128 * 1024
+# A float32 array of this many pixels takes 1 MiB, so the arithmetic stays in the processor's cache.
+_PIXELS_PER_STRIP = 256 * 1024
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,10 @@ def classify(index: np.ndarray, thresholds: Sequence[float], classes: np.ndarray
     """
     # Each pixel starts as nodata and takes the step to the next class at each threshold that it reaches. That is
     # several times as fast as a table look-up. A step down wraps round in the unsigned type, and adding it unwraps.
-    steps = np.diff(classes, prepend=classes.dtype.type(nodata))
     result = np.full(index.shape, nodata, classes.dtype)
-    for threshold, step in zip((-np.inf, *thresholds), steps, strict=True):
+    previous, wrap = nodata, 256**classes.itemsize
+    for threshold, value in zip((-np.inf, *thresholds), classes.tolist(), strict=True):
         reached = index >= np.float32(threshold)  # NaN does not even reach minus infinity
-        result += reached.view(np.uint8) * step
+        result += reached.view(np.uint8) * classes.dtype.type((value - previous) % wrap)
+        previous = value
     return result
