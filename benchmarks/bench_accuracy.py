@@ -13,7 +13,7 @@ def assess(data: Path) -> None:
     """`assess` against Orfeo's confusion matrix, with a raster and with polygons."""
     require_orfeo()
     large, scene, report = scenes.synthetic(data, 16_000), scenes.synthetic(data), OUT / "report.html"
-    ours = qgis("assess", 2, INPUT=large / "map.tif", REFERENCE=large / "truth.tif", REPORT=report)
+    ours = qgis("assess", 5, INPUT=large / "map.tif", REFERENCE=large / "truth.tif", REPORT=report)
     theirs = orfeo(
         "ComputeConfusionMatrix",
         "-in",
@@ -25,11 +25,11 @@ def assess(data: Path) -> None:
         "-out",
         OUT / "otb.csv",
     )
-    faster("assess, raster 16000² / ComputeConfusionMatrix", ours.seconds, theirs.seconds, 3)
-    ours = qgis("assess", 2, INPUT=scene / "map.tif", REFERENCE=scene / "landcover.shp", FIELD="class", REPORT=report)
+    faster("assess, raster 16000² / ComputeConfusionMatrix", ours.seconds, theirs.seconds, 6)
+    ours = qgis("assess", 5, INPUT=scene / "map.tif", REFERENCE=scene / "landcover.shp", FIELD="class", REPORT=report)
     reference = ["-ref", "vector", "-ref.vector.in", scene / "landcover.shp", "-ref.vector.field", "class"]
     theirs = orfeo("ComputeConfusionMatrix", "-in", scene / "map.tif", *reference, "-out", OUT / "otb.csv")
-    faster("assess, polygons 8000² / ComputeConfusionMatrix", ours.seconds, theirs.seconds, 3)
+    faster("assess, polygons 8000² / ComputeConfusionMatrix", ours.seconds, theirs.seconds, 5)
 
 
 def objects(data: Path) -> None:

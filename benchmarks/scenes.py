@@ -58,6 +58,17 @@ def synthetic(data: Path, size: int = 8000) -> Path:
     return kept(f"scene{size}", make)
 
 
+def upper_half(path: Path) -> Path:
+    """The upper half of a tiled raster."""
+
+    def make(target: Path) -> None:
+        source = gdal.Open(str(path))
+        window = [0, 0, source.RasterXSize, source.RasterYSize // 2]
+        gdal.Translate(str(target), source, srcWin=window, creationOptions=["TILED=YES"]).Close()
+
+    return kept(f"{path.parent.name}_{path.stem}_half.tif", make)
+
+
 def real_image(data: Path, size: int = 8000) -> Path:
     """A square image of this size: a real forest zone, and its mirror images to the right and below."""
     source = existing(data / "forest" / "flair-herault" / "0.6m" / "D034_2021_Z3_NF_image.tif")
