@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+NONE = -1  # in the place of an index, where there is no item
+
 
 def ratio(top: ArrayLike, bottom: ArrayLike) -> np.ndarray:
     """Divides without a warning. 0/0 gives NaN, which stands for a figure that is undefined."""
@@ -74,3 +76,14 @@ def portions(sizes: np.ndarray, total: int) -> list[slice]:
     _, firsts = np.unique(starts_of(sizes) // total, return_index=True)
     bounds = [*firsts.tolist(), len(sizes)]
     return [slice(bounds[index], bounds[index + 1]) for index in range(len(firsts))]
+
+
+def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The index of each wanted key among the `keys`, or NONE.
+
+    >>> find(np.array([30, 10]), np.array([10, 20, 30])).tolist()
+    [1, -1, 0]
+    """
+    order = np.argsort(keys)
+    found = order.take(np.searchsorted(keys.take(order), wanted), mode="clip")
+    return np.where(keys.take(found) == wanted, found, NONE)

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 import shapely
+from object_scores import shape_scores
 from qgis.core import QgsVectorLayer
 from support import cells, column, moved, raster, records, refused, run, vector
-
-from landsight.core.accuracy.giou import shape_scores
 
 
 def score(mapped, reference, **more):

@@ -17,8 +17,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QMetaType
 from support import cells, column, raster, run, vector
 
-from landsight.algorithms.support.layer_features import LayerFeatures
-from landsight.algorithms.support.plain_file import PlainFile
+from landsight.algorithms.support.layer_features import LayerFeatures, plain_file_of
 
 NAMES = ["활엽수림", None, "pine", "활엽수림", "똠방"]
 
@@ -55,7 +54,7 @@ def assert_read_as_qgis_shows(layer, fields, near=None):
 def test_a_plain_file_gives_what_qgis_shows(name, encoding):
     layer = QgsVectorLayer(mixed_file(name, encoding))
     fields = ["height", "name", "code"]
-    assert PlainFile.of(layer).reads_alike(fields)
+    assert plain_file_of(layer).reads_alike(fields)
     assert assert_read_as_qgis_shows(layer, fields)[1] == NAMES
 
 

@@ -13,9 +13,9 @@ were read in that secondary source and not in the paper itself.
 import numpy as np
 import pytest
 import shapely
+from object_scores import shape_scores
 
 from landsight.core.accuracy.estimates import Z_95, Design, estimate
-from landsight.core.accuracy.giou import shape_scores
 from landsight.core.accuracy.matrix import kappa_variance, score
 from landsight.core.accuracy.sampling import allocate, sample_size
 from landsight.core.arithmetic import mean_of_known

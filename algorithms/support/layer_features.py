@@ -33,8 +33,8 @@ from ...core.input_files import Watch
 from ...core.language import tr, translatable
 from ...core.progress import SILENT, Progress
 from ...core.rasters.damage import damaged
+from ...core.rasters.plain_file import PLAIN_DRIVERS, SHAPEFILE, PlainFile
 from ...core.rasters.vectors import stored_style, vector_files
-from .plain_file import PlainFile
 
 if TYPE_CHECKING:
     import numpy as np
@@ -49,6 +49,8 @@ _FILTER_ABOVE = 5000
 # Up to this many features are held for `read_again`, rather than read twice.
 _KEEP_UP_TO = 100_000
 _DATABASES = (".gpkg", ".sqlite")
+# Any other part of a layer's source, such as a geometry type or an open option, changes what QGIS reads.
+_PLAIN_SOURCE = ("path", "layerName")
 
 
 def crs_as_wkt(crs: QgsCoordinateReferenceSystem) -> str:
@@ -81,7 +83,7 @@ class LayerFeatures(Features):
         is_whole: bool = True,
     ) -> None:
         self._source = source or QgsVectorLayerFeatureSource(layer)
-        self._plain_file = PlainFile.of(layer) if is_whole else None
+        self._plain_file = plain_file_of(layer) if is_whole else None
         self._transforms = context.transformContext()
         self.name = layer.name()
         self.qgis_crs = layer.crs()
@@ -244,6 +246,26 @@ class LayerFeatures(Features):
             # shapely has no arcs, so they become short straight lines.
             shapes = [shape if shape.isNull() else QgsGeometry(shape.constGet().segmentize()) for shape in shapes]
         return shapely.from_wkb([shape.asWkb().data() or None for shape in shapes], on_invalid="ignore")
+
+
+def plain_file_of(layer: QgsVectorLayer) -> PlainFile | None:
+    """The layer's file, or None if QGIS may show anything but the features in it."""
+    if layer.providerType() != "ogr" or layer.storageType() not in PLAIN_DRIVERS:
+        return None
+    source = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+    has_options = any(value for key, value in source.items() if key not in _PLAIN_SOURCE)
+    names = layer.fields().names()
+    has_own_fields = names != layer.dataProvider().fields().names()
+    if has_options or has_own_fields or layer.subsetString() or layer.isEditable():
+        return None
+    if layer.storageType() == SHAPEFILE and not all(name.isascii() for name in names):
+        return None  # Only QGIS knows how to decode them.
+    return PlainFile(
+        path=source["path"],
+        table=source.get("layerName") or None,
+        driver=layer.storageType(),
+        count=layer.featureCount(),
+    )
 
 
 def _files_of(layer: QgsVectorLayer) -> list[str]:

@@ -23,22 +23,16 @@ def generalised_iou(shared: ArrayLike, union: ArrayLike, enclosing: ArrayLike) -
     return ratio(shared, union) - empty_share
 
 
-def shape_scores(first: np.ndarray, second: np.ndarray, enclosure: str = "hull") -> np.ndarray:
-    """Scores each polygon of `first` against the same one of `second`, and returns (pairs, 2) IoU and GIoU.
+def enclosing_areas(first: np.ndarray, second: np.ndarray, enclosure: str = "hull") -> np.ndarray:
+    """The area of the convex "hull", or the bounding "box", round each polygon of `first` and its like in `second`.
 
-    The enclosing shape is the pair's convex "hull" or its bounding "box". Every polygon must have an area.
-
-    >>> shape_scores(np.array([shapely.box(0, 0, 1, 1)]), np.array([shapely.box(3, 0, 4, 1)])).tolist()
-    [[0.0, -0.5]]
+    >>> enclosing_areas(np.array([shapely.box(0, 0, 1, 1)]), np.array([shapely.box(3, 0, 4, 1)])).tolist()
+    [4.0]
     """
     if not len(first):
-        return np.empty((0, 2))
-    shared = shapely.area(shapely.intersection(first, second))
-    union = shapely.area(first) + shapely.area(second) - shared
+        return np.empty(0)
     corners = _convex_corners(np.column_stack([first, second]))
-    enclosing = shapely.area(shapely.convex_hull(corners) if enclosure == "hull" else shapely.envelope(corners))
-    scores = np.column_stack([ratio(shared, union), generalised_iou(shared, union, enclosing)])
-    return np.minimum(scores, 1)  # Rounding can put equal shapes just above 1.
+    return np.asarray(shapely.area(shapely.convex_hull(corners) if enclosure == "hull" else shapely.envelope(corners)))
 
 
 def _convex_corners(pairs: np.ndarray) -> np.ndarray:

@@ -9,6 +9,8 @@ import shapely
 
 from ..arithmetic import cross_table, mean_of_known
 from ..geo.features import Features
+from ..geo.overlay import overlaps
+from ..geo.pieces import in_small_pieces
 from ..labels.classmap import LEFT_OUT, LOWEST_CLASS, UNMATCHED, ClassMap, warn_of_unmatched
 from ..labels.matching import pairing_sentence
 from ..labels.pairing import Pairing, pair_classes
@@ -18,7 +20,8 @@ from ..rasters.raster import Raster
 from .ground import learnt_polygons
 from .notes import learnt_sentence
 from .object_layers import ObjectLayer, cut_out, read_object_layers
-from .objects import GIOU, IOU, Objects, Quality, Side, match, quality
+from .object_pairs import Objects
+from .objects import GIOU, IOU, Quality, Side, match, quality
 from .other_pairing import other_pairing_warnings
 
 # The most objects that are looked at to see whether the two layers number their classes differently.
@@ -139,7 +142,8 @@ def _check_pairing(name: str, pairing: Pairing, mapped: Objects, actual: Objects
 
 def _objects(layer: ObjectLayer, class_map: ClassMap) -> Objects:
     """Gives each object its class. Those with none take no part."""
-    classes = np.array([class_map.class_of(code) for code in layer.values], np.int64)
+    class_of = {code: class_map.class_of(code) for code in set(layer.values)}
+    classes = np.array([class_of[code] for code in layer.values], np.int64)
     shapes = layer.shapes.copy()
     shapes[classes < LOWEST_CLASS] = None
     return Objects(shapes, classes)
@@ -147,9 +151,10 @@ def _objects(layer: ObjectLayer, class_map: ClassMap) -> Objects:
 
 def _mostly_on(shapes: np.ndarray, ground: np.ndarray) -> np.ndarray:
     """For each shape, whether more than half of it lies on the polygons of `ground`."""
-    own, other = shapely.STRtree(ground).query(shapes)
-    overlaps = shapely.area(shapely.intersection(shapes[own], ground[other]))
-    return np.bincount(own, overlaps, len(shapes)) > shapely.area(shapes) / 2
+    if not len(ground):
+        return np.zeros(len(shapes), bool)
+    shared = overlaps(shapes, shapely.STRtree(in_small_pieces(ground).shapes))
+    return np.bincount(shared.polygons, shapely.area(shared.shapes), len(shapes)) > shapely.area(shapes) / 2
 
 
 def _quality_by_class(mapped: Objects, side: Side, false: np.ndarray, missed_classes: np.ndarray) -> dict[int, Quality]:

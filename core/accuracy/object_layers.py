@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons, only_polygons
 from ..geo.grid import extent_text
 from ..geo.ground import require_comparable, transform_bounds
+from ..geo.overlay import outside
 from ..labels.classmap import Code
 from ..labels.codes import CodeReader, find_code_field, usual_code_field
 from ..labels.matching import Codes
@@ -136,17 +136,9 @@ def _cut_to(outline: shapely.Polygon, shapes: np.ndarray) -> None:
 
 def cut_out(ground: np.ndarray, shapes: np.ndarray) -> None:
     """Removes from the shapes, in place, what lies on the polygons of `ground`. One with nothing left becomes None."""
-    pieces = shapely.get_parts(only_polygons(np.array([shapely.union_all(ground)])))
-    for index, touched in _touching(shapes, pieces):
-        [rest] = only_polygons(np.array([shapely.difference(shapes[index], shapely.multipolygons(pieces[touched]))]))
-        shapes[index] = rest if shapely.area(rest) > _SLIVER * shapes[index].area else None
-
-
-def _touching(shapes: np.ndarray, pieces: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """The index of each shape that meets some of the pieces, with their indices."""
-    own, other = shapely.STRtree(pieces).query(shapes, predicate="intersects")
-    indices, starts = np.unique(own, return_index=True)
-    return zip(indices.tolist(), np.split(other, starts[1:]), strict=False)
+    remains, cut = outside(shapes, ground)
+    is_left = shapely.area(remains[cut]) > _SLIVER * shapely.area(shapes[cut])
+    shapes[cut] = np.where(is_left, remains[cut], np.array(None))
 
 
 def _require_overlap(mapped: Features, actual: Features) -> None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import shapely
 
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..geo.geometry import Repairs, clean_polygons, cut_away, in_threads, polygon_parts
+from ..geo.geometry import Repairs, clean_polygons, cut_away, in_threads, merged, polygon_parts, shells_and_holes
 from ..geo.ground import require_comparable
 from ..language import tr
 from ..progress import SILENT, Progress
@@ -23,6 +24,8 @@ _OVERSHOOT = 0.001
 # the edge, not on it.
 _REACH = 25
 _MITRE_LIMIT = 2
+# GEOS takes quadratic time to buffer a polygon with many holes, so one with more than this is buffered ring by ring.
+_FEW_HOLES = 50
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ def cut_blocks(
 
     pieces, _ = polygon_parts(_without_streets(land, lines, settings.width, progress))
     progress.report(0.8)
-    cores = in_threads(lambda some: shapely.buffer(some, -settings.min_width / 2), pieces, progress=progress.quiet())
-    is_block = (shapely.area(pieces) > settings.min_area) & ~shapely.is_empty(cores)
+    cores = _drawn_in(pieces, settings.min_width / 2, progress.quiet())
+    is_block = (shapely.area(pieces) > settings.min_area) & (shapely.area(cores) > 0)
     if not is_block.any():
         raise LandsightError(
             tr(
@@ -91,7 +94,7 @@ def cut_blocks(
     blocks = pieces[is_block]
     left, _, _, top = shapely.bounds(blocks).T
     blocks = blocks[np.lexsort([-top, left])]
-    return CutBlocks(reprojected(blocks, crs, streets.crs), at_edge=_touches_rim(blocks, town))
+    return CutBlocks(reprojected(blocks, crs, streets.crs), at_edge=_Rim(town).reaches(blocks, 3 * _OVERSHOOT))
 
 
 def _lines_of(layer: Features, crs: str, progress: Progress) -> np.ndarray:
@@ -105,25 +108,52 @@ def _lines_of(layer: Features, crs: str, progress: Progress) -> np.ndarray:
 
 def _area_of(layer: Features, crs: str, progress: Progress) -> shapely.Geometry:
     polygons = clean_polygons(layer.read([], crs, None, progress.quiet()).geometries, Repairs())
-    return shapely.force_2d(shapely.union_all(polygons))
+    return shapely.force_2d(merged(polygons))
 
 
-def _touches_rim(geometries: np.ndarray, area: shapely.Geometry, within: float = 3 * _OVERSHOOT) -> np.ndarray:
-    inside = shapely.buffer(area, -within, join_style="mitre")
-    shapely.prepare(inside)
-    return np.asarray(~shapely.contains(inside, geometries))
+class _Rim:
+    """The edge of an area, in short lines that can be searched."""
+
+    def __init__(self, area: shapely.Geometry) -> None:
+        parts, _ = polygon_parts(np.array([area]))
+        points, ring_of_point = shapely.get_coordinates(shapely.get_rings(parts), return_index=True)
+        firsts = np.flatnonzero(ring_of_point[:-1] == ring_of_point[1:])
+        self.segments = shapely.STRtree(shapely.linestrings(np.stack([points[firsts], points[firsts + 1]], axis=1)))
+
+    def reaches(self, geometries: np.ndarray, distance: float) -> np.ndarray:
+        """Tells which geometries come within a distance of the rim."""
+        near, _ = self.segments.query(geometries, predicate="dwithin", distance=distance)
+        return np.bincount(near, minlength=len(geometries)) > 0
+
+
+def _drawn_in(polygons: np.ndarray, distance: float, progress: Progress, **style: Any) -> np.ndarray:
+    """Takes a strip of this width off all sides of single polygons. `style` is passed to `shapely.buffer`."""
+
+    def moved_out(shapes: np.ndarray, by: float) -> np.ndarray:
+        return in_threads(lambda some: shapely.buffer(some, by, **style), shapes, progress=progress)
+
+    has_many_holes = shapely.get_num_interior_rings(polygons) > _FEW_HOLES
+    shells, holes, shell_of_hole = shells_and_holes(polygons[has_many_holes])
+    cores = polygons.copy()
+    cores[~has_many_holes] = moved_out(polygons[~has_many_holes], -distance)
+    cores[has_many_holes] = cut_away(
+        moved_out(shells, -distance), shell_of_hole, np.arange(len(holes)), moved_out(holes, distance)
+    )
+    return cores
 
 
 def _without_streets(land: shapely.Geometry, lines: np.ndarray, width: float, progress: Progress) -> np.ndarray:
     """The land cut along the lines, less half of `width` on each side of them. Dead ends cut nothing."""
-    land = shapely.buffer(land, -_OVERSHOOT, join_style="mitre")
-    if land.is_empty:
+    parts, _ = polygon_parts(np.array([land]))
+    parts, _ = polygon_parts(_drawn_in(parts, _OVERSHOOT, progress.quiet(), join_style="mitre"))
+    if not len(parts):
         return np.empty(0, object)
+    land = shapely.multipolygons(parts)
     shapely.prepare(land)
-    rim = land.boundary
-    lines = np.concatenate([lines, _links_to_rim(lines, land)])
+    rim = _Rim(land)
+    lines = np.concatenate([lines, _links_to_rim(lines, land, rim)])
     progress.report(0.3)
-    edges = shapely.get_parts(shapely.union_all([*lines, rim]))
+    edges = shapely.get_parts(shapely.union_all([*lines, land.boundary]))
     progress.report(0.5)
     faces = shapely.get_parts(shapely.polygonize(edges))
     faces = faces[shapely.contains(land, shapely.point_on_surface(faces))]
@@ -132,30 +162,25 @@ def _without_streets(land: shapely.Geometry, lines: np.ndarray, width: float, pr
     progress.report(0.6)
 
     # A face that has only streets round it is drawn in on all sides. The others keep their ground up to the rim.
-    is_outer = _touches_rim(faces, land, _OVERSHOOT)
-    inner = in_threads(
-        lambda some: shapely.buffer(some, -width / 2, join_style="mitre", mitre_limit=_MITRE_LIMIT),
-        faces[~is_outer],
-        progress=progress.quiet(),
-    )
+    is_outer = rim.reaches(faces, _OVERSHOOT)
+    inner = _drawn_in(faces[~is_outer], width / 2, progress.quiet(), join_style="mitre", mitre_limit=_MITRE_LIMIT)
     outer = faces[is_outer]
-    streets = edges[~_touches_rim(shapely.line_interpolate_point(edges, 0.5, normalized=True), land, _OVERSHOOT)]
+    streets = edges[~rim.reaches(shapely.line_interpolate_point(edges, 0.5, normalized=True), _OVERSHOOT)]
     face_of_pair, street_of_pair = shapely.STRtree(streets).query(outer, predicate="covers")
     is_side = shapely.touches(outer[face_of_pair], streets[street_of_pair])
     roadways = shapely.buffer(streets[street_of_pair[is_side]], width / 2, quad_segs=4)
-    return np.concatenate([inner, cut_away(outer, face_of_pair[is_side], roadways)])
+    return np.concatenate([inner, cut_away(outer, face_of_pair[is_side], np.arange(len(roadways)), roadways)])
 
 
-def _links_to_rim(lines: np.ndarray, land: shapely.Geometry) -> np.ndarray:
+def _links_to_rim(lines: np.ndarray, land: shapely.Geometry, rim: _Rim) -> np.ndarray:
     """Short lines that lead the dead ends near the rim of the land across it."""
     parts = shapely.get_parts(lines)
     ends = np.concatenate([shapely.get_point(parts, 0), shapely.get_point(parts, -1)])
-    ends = ends[shapely.contains(land, ends) & _touches_rim(ends, land, _REACH)]
+    ends = ends[shapely.contains(land, ends) & rim.reaches(ends, _REACH)]
     end_of_pair, _ = shapely.STRtree(parts).query(shapely.buffer(ends, _OVERSHOOT), predicate="intersects")
     dead_ends = ends[np.bincount(end_of_pair, minlength=len(ends)) == 1]
-    rim = land.boundary
-    shapely.prepare(rim)
-    on_rim, starts = shapely.get_coordinates(shapely.shortest_line(rim, dead_ends)).reshape(-1, 2, 2).swapaxes(0, 1)
+    nearest = rim.segments.geometries[rim.segments.nearest(dead_ends)]
+    on_rim, starts = shapely.get_coordinates(shapely.shortest_line(nearest, dead_ends)).reshape(-1, 2, 2).swapaxes(0, 1)
     steps = on_rim - starts
     lengths = np.hypot(*steps.T).clip(min=_OVERSHOOT)[:, None]
     return np.asarray(shapely.linestrings(np.stack([starts, on_rim + steps * _OVERSHOOT / lengths], axis=1)))

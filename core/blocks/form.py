@@ -11,15 +11,16 @@ import shapely
 from ..arithmetic import cross_table, ratio
 from ..errors import LandsightError
 from ..geo.features import Features
-from ..geo.geometry import Repairs, clean_polygons, polygon_parts, without_overlaps
+from ..geo.geometry import Repairs, clean_polygons, polygon_parts
 from ..geo.ground import require_comparable, transform_bounds
+from ..geo.overlay import overlaps, without_overlaps
+from ..geo.pieces import in_small_pieces
 from ..labels.tables import parse_number
 from ..language import tr
 from ..progress import SILENT, Progress
 from .cover import block_polygons, require_polygons
 from .form_fields import FOOTPRINT, HEIGHT, JOINED_STRUCTURE, SHARED_WALL, FormHistogram
 from .metric_crs import metric_crs
-from .overlay import overlaps
 from .walls import TOLERANCE, close_pairs, contacts
 
 # Buildings this many metres beyond the blocks are read too, as they may be joined to buildings inside.
@@ -51,9 +52,12 @@ def block_forms(
         # Unknown heights go into one more bin, which is then dropped.
         bins[HEIGHT] = np.where(np.isnan(heights), len(HEIGHT.cuts) + 1, np.digitize(heights, HEIGHT.cuts))
 
-    tree = shapely.STRtree(footprints)
+    patches, building_of_patch = in_small_pieces(footprints, progress.quiet())
+    tree = shapely.STRtree(patches)
     batches = block_polygons(blocks, crs, progress.part(0.7, 1))
-    parts = [_sum_up(polygons, tree, measures[FOOTPRINT], bins, progress.quiet()) for polygons in batches]
+    parts = [
+        _sum_up(polygons, tree, building_of_patch, measures[FOOTPRINT], bins, progress.quiet()) for polygons in batches
+    ]
     if not any((part.built > 0).any() for part in parts):
         raise LandsightError(
             tr(
@@ -140,13 +144,15 @@ def _heights(field: str, values: list[Any], progress: Progress) -> np.ndarray:
 
 def _sum_up(
     polygons: np.ndarray,
-    footprints: shapely.STRtree,
+    patches: shapely.STRtree,
+    building_of_patch: np.ndarray,
     areas: np.ndarray,
     bins: dict[FormHistogram, np.ndarray],
     progress: Progress,
 ) -> BlockForms:
     """The forms of one batch of blocks, from each building's area and its bin in each histogram."""
-    blocks, buildings, shapes = overlaps(polygons, footprints, progress)
+    blocks, patch_of_shape, shapes = overlaps(polygons, patches, progress)
+    buildings = building_of_patch[patch_of_shape]
     roofs = shapely.area(shapes)
     built = ratio(np.bincount(blocks, roofs, len(polygons)), shapely.area(polygons)).clip(max=1)
     histograms = {}

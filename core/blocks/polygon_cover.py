@@ -9,6 +9,8 @@ from ..arithmetic import cross_table, ratio
 from ..geo.features import Features
 from ..geo.geometry import Repairs, clean_polygons
 from ..geo.ground import square_metres_per_unit, transform_bounds
+from ..geo.overlay import Overlaps, disjoint_pieces, overlaps
+from ..geo.pieces import Pieces
 from ..labels.classmap import LOWEST_CLASS, ClassMap
 from ..labels.codes import as_codes, codes_in_field, field_notes, find_code_field
 from ..labels.matching import as_given
@@ -17,7 +19,6 @@ from ..language import tr
 from ..legend import MAX_CLASSES
 from ..progress import Progress
 from .cover import Amounts, MeasuredCover, block_polygons
-from .overlay import Overlaps, disjoint_pieces, overlaps
 
 
 def measure_polygon_cover(
@@ -61,10 +62,10 @@ def measure_polygon_cover(
     )
 
 
-def patches_of(geometries: np.ndarray, layer_name: str, progress: Progress) -> tuple[np.ndarray, np.ndarray]:
-    """A layer's polygons as small valid patches that do not overlap, and the index of the polygon that each is from."""
+def patches_of(geometries: np.ndarray, layer_name: str, progress: Progress) -> Pieces:
+    """A layer's polygons as small valid patches that do not overlap."""
     repairs = Repairs()
-    patches, owners, cut = disjoint_pieces(clean_polygons(geometries, repairs), progress)
+    patches, cut = disjoint_pieces(clean_polygons(geometries, repairs), progress)
     for note in repairs.notes():
         progress.info(f"{layer_name}: {note}")
     if cut:
@@ -75,7 +76,7 @@ def patches_of(geometries: np.ndarray, layer_name: str, progress: Progress) -> t
                 cut=cut,
             )
         )
-    return patches, owners
+    return patches
 
 
 def class_areas(
@@ -86,6 +87,6 @@ def class_areas(
     areas = shapely.area(pieces.shapes)
     true_areas = areas * square_metres_per_unit(shapely.get_coordinates(shapely.centroid(pieces.shapes)), crs)
     return (
-        cross_table(pieces.blocks, classes, shape, areas).astype(float),
-        cross_table(pieces.blocks, classes, shape, true_areas).astype(float),
+        cross_table(pieces.polygons, classes, shape, areas).astype(float),
+        cross_table(pieces.polygons, classes, shape, true_areas).astype(float),
     )

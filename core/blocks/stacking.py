@@ -14,6 +14,7 @@ from ..geo.features import BATCH, Batch, Features
 from ..geo.geometry import cut_away
 from ..geo.grid import Bounds
 from ..geo.ground import require_comparable
+from ..geo.overlay import overlaps
 from ..labels.classmap import ClassMap
 from ..labels.codes import as_codes
 from ..labels.tables import folded
@@ -25,7 +26,6 @@ from ..rasters.raster import Raster
 from ..rasters.vectors import reprojected
 from .cover import block_polygons, require_polygons
 from .histograms import Histograms, block_histograms, field_suffix
-from .overlay import overlaps
 from .polygon_cover import class_areas, patches_of
 
 # Ground that is left with less than this share of its block is the rounding of the overlay.
@@ -82,7 +82,7 @@ def stacked_histograms(
         progress.status(tr("Laying {layer} on top", layer=overlay.layer.name))
         patches, names, name_of_patch = _read_overlay(overlay, blocks, progress)
         pieces = overlaps(polygons, shapely.STRtree(patches), progress.quiet())
-        if not len(pieces.blocks):
+        if not len(pieces.polygons):
             raise LandsightError(
                 tr(
                     "{layer} covers no ground in the blocks, or only ground under an earlier layer. Check its CRS and "
@@ -94,8 +94,7 @@ def stacked_histograms(
         square_metres += true_areas.sum(axis=1)
         for name, column in zip(names, areas.T, strict=True):
             on_top[name] = on_top.get(name, 0) + np.nan_to_num(ratio(column, block_areas))
-        order = np.argsort(pieces.blocks, kind="stable")
-        polygons = cut_away(polygons, pieces.blocks[order], patches[pieces.patches[order]])
+        polygons = cut_away(polygons, pieces.polygons, pieces.patches, patches)
     left = np.nan_to_num(ratio(shapely.area(polygons), block_areas))
     polygons[left < _ROUNDING] = None
     below = block_histograms(_Uncovered(blocks, polygons), cover, field, table, progress.part(0.5, 1))

@@ -11,14 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ..arithmetic import portions, ranges
-from ..geo.geometry import polygon_parts
+from ..arithmetic import NONE, find, owners_of, portions, ranges, starts_of
+from ..geo.geometry import boxes_inside, polygon_parts
 from ..progress import Progress
 
 TOLERANCE = 0.1
 _LEAST_COSINE = 0.95  # between two walls that run along each other: about 18 degrees
 # Pairs of buildings, and then pairs of their edges, are compared in portions of about this many edges.
 _EDGES_AT_ONCE = 200_000
+# A building with more edges than this, as one traced from a raster, is compared in sections of so many.
+_SECTION = 64
 
 
 class Contacts(NamedTuple):
@@ -33,13 +35,15 @@ class _Edges(NamedTuple):
 
     starts: np.ndarray
     ends: np.ndarray
-    first: np.ndarray  # for each building, the index of its first edge
-    counts: np.ndarray  # and how many it has
+    # The edges of each building make one section, or several if they are many.
+    first: np.ndarray  # for each section, the index of its first edge
+    counts: np.ndarray  # how many edges it has
+    buildings: np.ndarray  # and the index of its building
 
 
 def close_pairs(buildings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the pairs of buildings whose boxes come within the tolerance. Each pair is given once."""
-    first, second = shapely.STRtree(buildings).query(shapely.box(*_reach(buildings).T))
+    first, second = shapely.STRtree(buildings).query(shapely.box(*_widened(shapely.bounds(buildings)).T))
     return first[first < second], second[first < second]
 
 
@@ -53,15 +57,49 @@ def contacts(buildings: np.ndarray, first: np.ndarray, second: np.ndarray, progr
     used, renumbered = np.unique(np.concatenate([first, second]), return_inverse=True)
     first, second = np.split(renumbered, 2)
     edges = _edges_of(buildings[used])
-    boxes = _reach(buildings[used])
+    section_boxes = _widened(_section_boxes(edges))
+    own, other, pair_of_sections = _section_pairs(edges, section_boxes, first, second, len(used))
+    sections = _section_contacts(edges, section_boxes, own, other, progress)
+    boxes = _widened(shapely.bounds(buildings[used]))
+    may_overlap = boxes_inside(boxes[first], boxes[second]) | boxes_inside(boxes[second], boxes[first])
+    may_overlap[pair_of_sections[sections.may_overlap]] = True
+    return Contacts(np.bincount(pair_of_sections, sections.shared, len(first)).astype(float), may_overlap)
+
+
+def _section_pairs(
+    edges: _Edges, boxes: np.ndarray, first: np.ndarray, second: np.ndarray, building_count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The sections to compare for pairs of buildings: one of the first, one of the second, and the pair's index."""
+    section_counts = np.bincount(edges.buildings, minlength=building_count)
+    first_sections = starts_of(section_counts)
+    plain = np.flatnonzero((section_counts[first] == 1) & (section_counts[second] == 1))
+    found = np.array([first_sections[first[plain]], first_sections[second[plain]], plain])
+
+    is_of_long = section_counts[edges.buildings] > 1
+    if is_of_long.any():
+        rectangles = shapely.box(*boxes.T)
+        of_long, near = shapely.STRtree(rectangles).query(rectangles[is_of_long])
+        of_long = np.flatnonzero(is_of_long)[of_long]
+        # Either building may be the first of its pair. Two long ones have been found both ways round already.
+        own, other = np.concatenate([[of_long, near], np.array([near, of_long])[:, ~is_of_long[near]]], axis=1)
+        keys = first.astype(np.int64) * building_count + second
+        pairs = find(keys, edges.buildings[own].astype(np.int64) * building_count + edges.buildings[other])
+        found = np.concatenate([found, np.array([own, other, pairs])[:, pairs != NONE]], axis=1)
+    return found[0], found[1], found[2]
+
+
+def _section_contacts(
+    edges: _Edges, boxes: np.ndarray, first: np.ndarray, second: np.ndarray, progress: Progress
+) -> Contacts:
+    """Compares the edges of each section in `first` with those of its partner in `second`."""
     shared = np.zeros(len(first))
-    may_overlap = _is_inside(boxes[first], boxes[second]) | _is_inside(boxes[second], boxes[first])
+    may_overlap = np.zeros(len(first), bool)
     for part in portions(edges.counts[first] + edges.counts[second], _EDGES_AT_ONCE):
         own_pair, own_edge = _edges_in_boxes(edges, first[part], boxes[second[part]])
         other_pair, other_edge = _edges_in_boxes(edges, second[part], boxes[first[part]])
         # Each of a pair's own edges is compared with all of its other edges.
         other_counts = np.bincount(other_pair, minlength=part.stop - part.start)
-        other_starts = np.cumsum(other_counts) - other_counts
+        other_starts = starts_of(other_counts)
         for some in portions(other_counts[own_pair], _EDGES_AT_ONCE):
             counts = other_counts[own_pair[some]]
             others = other_edge[ranges(other_starts[own_pair[some]], counts)]
@@ -73,13 +111,18 @@ def contacts(buildings: np.ndarray, first: np.ndarray, second: np.ndarray, progr
     return Contacts(shared, may_overlap)
 
 
-def _reach(buildings: np.ndarray) -> np.ndarray:
-    """Each building's box, widened by the tolerance."""
-    return np.asarray(shapely.bounds(buildings) + TOLERANCE * np.array([-1, -1, 1, 1]))
+def _widened(boxes: np.ndarray) -> np.ndarray:
+    """The boxes with the tolerance added on each side."""
+    return np.asarray(boxes + TOLERANCE * np.array([-1, -1, 1, 1]))
 
 
-def _is_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-    return np.asarray(((inner[:, :2] >= outer[:, :2]) & (inner[:, 2:] <= outer[:, 2:])).all(axis=1))
+def _section_boxes(edges: _Edges) -> np.ndarray:
+    sides = [
+        outermost.reduceat(outermost(along(edges.starts), along(edges.ends)), edges.first)
+        for outermost in (np.minimum, np.maximum)
+        for along in (np.real, np.imag)
+    ]
+    return np.column_stack(sides)
 
 
 def _edges_of(buildings: np.ndarray) -> _Edges:
@@ -93,19 +136,22 @@ def _edges_of(buildings: np.ndarray) -> _Edges:
     is_outer = np.diff(polygon_of_ring, prepend=-1) > 0
     is_reversed = (shapely.is_ccw(rings) != is_outer)[ring_of_edge]
     counts = np.bincount(building_of_polygon[polygon_of_ring][ring_of_edge], minlength=len(buildings))
+    section_counts = -(-counts // _SECTION)
+    first = np.repeat(starts_of(counts), section_counts) + _SECTION * ranges(np.zeros_like(counts), section_counts)
     return _Edges(
         starts=np.where(is_reversed, ends, starts),
         ends=np.where(is_reversed, starts, ends),
-        first=np.cumsum(counts) - counts,
-        counts=counts,
+        first=first,
+        counts=np.diff(first, append=len(starts)),
+        buildings=owners_of(section_counts),
     )
 
 
-def _edges_in_boxes(edges: _Edges, buildings: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those edges of each building that may reach the box beside it: the position in `buildings`, and the edge."""
-    counts = edges.counts[buildings]
-    positions = np.repeat(np.arange(len(buildings)), counts)
-    chosen = ranges(edges.first[buildings], counts)
+def _edges_in_boxes(edges: _Edges, sections: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those edges of each section that may reach the box beside it: the position in `sections`, and the edge."""
+    counts = edges.counts[sections]
+    positions = owners_of(counts)
+    chosen = ranges(edges.first[sections], counts)
     starts, ends = edges.starts[chosen], edges.ends[chosen]
     left, bottom, right, top = boxes[positions].T
     reaches = (np.maximum(starts.real, ends.real) >= left) & (np.minimum(starts.real, ends.real) <= right)

@@ -11,12 +11,13 @@ import shapely
 from ..language import tr
 from ..progress import SILENT, Progress
 from ..runtime.engine import run_tasks
+from .validity import is_slow_to_check, is_valid
 
 _MISSING = int(shapely.GeometryType.MISSING)
 _POLYGON = int(shapely.GeometryType.POLYGON)  # Every higher type is a collection of parts.
 _MULTIPOLYGON = int(shapely.GeometryType.MULTIPOLYGON)
-# The DE-9IM pattern for two geometries whose interiors meet in an area.
-_INTERIORS_SHARE_AREA = "2********"
+_CUTS_PER_CHUNK = 100
+_LARGE = 5000  # vertices
 
 
 @dataclass
@@ -58,16 +59,39 @@ def in_threads(
 def clean_polygons(geometries: np.ndarray, repairs: Repairs) -> np.ndarray:
     """Returns valid polygons and multipolygons, with None where a feature has no area, and adds to `repairs`."""
     geometries = geometries.copy()
-    invalid = ~shapely.is_missing(geometries) & ~in_threads(shapely.is_valid, geometries)
+    invalid = ~shapely.is_missing(geometries) & ~in_threads(is_valid, geometries)
     for index in np.flatnonzero(invalid):
         # Part by part, so that overlapping parts merge instead of cancelling out.
         parts, _ = polygon_parts(geometries[index : index + 1])
-        valid_parts, _ = polygon_parts(shapely.make_valid(parts))
-        geometries[index] = shapely.union_all(valid_parts)
+        is_slow = is_slow_to_check(parts)
+        parts[~is_slow] = shapely.make_valid(parts[~is_slow])
+        for place in np.flatnonzero(is_slow):
+            parts[place] = _repaired_ring_by_ring(parts[place])
+        geometries[index] = merged(polygon_parts(parts)[0])
     geometries = only_polygons(geometries)
     repairs.repaired += int((invalid & ~shapely.is_missing(geometries)).sum())
     repairs.empty += int(shapely.is_missing(geometries).sum())
     return geometries
+
+
+def _repaired_ring_by_ring(polygon: shapely.Polygon) -> shapely.Geometry:
+    """Does the work of `shapely.make_valid`, which takes quadratic time on a polygon with very many holes."""
+    shell, holes, _ = shells_and_holes(np.array([polygon]))
+    shell_parts, _ = polygon_parts(shapely.make_valid(shell))
+    hole_parts, _ = polygon_parts(shapely.make_valid(holes))
+    all_holes = shapely.multipolygons(hole_parts) if len(hole_parts) else shapely.MultiPolygon()
+    if not all_holes.is_valid:
+        all_holes = merged(hole_parts)
+    # As in `make_valid`, a hole that lies outside the outer ring is taken for an island.
+    return shapely.symmetric_difference(merged(shell_parts), all_holes)
+
+
+def merged(polygons: np.ndarray) -> shapely.Geometry:
+    """The union of polygons. The large ones join last, so that they are not gone through again at every step."""
+    is_large = shapely.get_num_coordinates(polygons) > _LARGE
+    if is_large.all() or not is_large.any():
+        return shapely.union_all(polygons)
+    return shapely.union(shapely.union_all(polygons[is_large]), shapely.union_all(polygons[~is_large]))
 
 
 def only_polygons(geometries: np.ndarray) -> np.ndarray:
@@ -75,7 +99,7 @@ def only_polygons(geometries: np.ndarray) -> np.ndarray:
     is_other = ~np.isin(shapely.get_type_id(geometries), (_MISSING, _POLYGON, _MULTIPOLYGON))
     for index in np.flatnonzero(is_other):
         parts, _ = polygon_parts(geometries[index : index + 1])
-        geometries[index] = shapely.union_all(parts)
+        geometries[index] = merged(parts)
     geometries[shapely.is_empty(geometries)] = None
     return geometries
 
@@ -84,41 +108,44 @@ def polygon_parts(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Breaks geometries into single polygons. Returns those, and the index of the geometry that each came from."""
     owners = np.arange(len(geometries))
     while (shapely.get_type_id(geometries) > _POLYGON).any():
-        geometries, index = shapely.get_parts(geometries, return_index=True)
-        owners = owners[index]
+        # Only collections are taken apart, because that copies every vertex.
+        is_single = shapely.get_type_id(geometries) <= _POLYGON
+        parts, index = shapely.get_parts(geometries[~is_single], return_index=True)
+        places = np.concatenate([np.flatnonzero(is_single), np.flatnonzero(~is_single)[index]])
+        order = np.argsort(places, kind="stable")
+        geometries, owners = np.concatenate([geometries[is_single], parts])[order], owners[places[order]]
     kept = (shapely.get_type_id(geometries) == _POLYGON) & ~shapely.is_empty(geometries)
     return geometries[kept], owners[kept]
 
 
-def sharing_area(first: np.ndarray, second: np.ndarray, progress: Progress = SILENT) -> np.ndarray:
-    """Tells for each pair of polygons whether their interiors meet. Touching along an edge does not count."""
-    return in_threads(
-        lambda a, b: shapely.relate_pattern(a, b, _INTERIORS_SHARE_AREA), first, second, progress=progress
-    )
+def boxes_inside(inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
+    """Tells for each of the (n, 4) boxes `inner` whether it lies in the same one of `outer`."""
+    return np.asarray(((inner[:, :2] >= outer[:, :2]) & (inner[:, 2:] <= outer[:, 2:])).all(axis=1))
 
 
-def without_overlaps(polygons: np.ndarray, progress: Progress = SILENT) -> tuple[np.ndarray, int]:
-    """Cuts polygons so that, where they overlap, the smaller one keeps the ground. Also returns how many were cut.
-
-    >>> polygons, cut = without_overlaps(np.array([shapely.box(0, 0, 4, 4), shapely.box(3, 0, 5, 1)]))
-    >>> shapely.area(polygons).tolist(), cut
-    ([15.0, 2.0], 1)
-    """
-    size_rank = np.argsort(np.argsort(shapely.area(polygons), kind="stable"))
-    # The tree gives each pair of neighbours both ways round.
-    first, second = shapely.STRtree(polygons).query(polygons)
-    first_is_larger = size_rank[first] > size_rank[second]
-    larger, smaller = first[first_is_larger], second[first_is_larger]
-    overlapping = sharing_area(polygons[larger], polygons[smaller], progress)
-    targets = larger[overlapping]
-    cutters = polygons[smaller[overlapping]]
-    return cut_away(polygons, targets, cutters), len(set(targets))
+def shells_and_holes(polygons: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Fills each ring of single polygons. Returns the outer ones, the holes, and the index of each hole's polygon."""
+    rings, owners = shapely.get_rings(polygons, return_index=True)
+    filled = shapely.polygons(rings) if len(rings) else rings
+    is_shell = np.diff(owners, prepend=-1) > 0
+    return filled[is_shell], filled[~is_shell], owners[~is_shell]
 
 
-def cut_away(polygons: np.ndarray, targets: np.ndarray, cutters: np.ndarray) -> np.ndarray:
-    """Takes `cutters[i]` out of `polygons[targets[i]]`. `targets` must be sorted."""
+def cut_away(polygons: np.ndarray, targets: np.ndarray, chosen: np.ndarray, cutters: np.ndarray) -> np.ndarray:
+    """Takes `cutters[chosen[i]]` out of `polygons[targets[i]]`. A polygon with nothing left becomes None."""
     polygons = polygons.copy()
+    # Sorted by target, and each pair only once.
+    pairs = np.unique(targets.astype(np.int64) * len(cutters) + chosen)
+    targets, chosen = np.divmod(pairs, max(len(cutters), 1))
     cut, starts = np.unique(targets, return_index=True)
-    for target, group in zip(cut, np.split(cutters, starts[1:]), strict=False):
-        polygons[target] = shapely.difference(polygons[target], shapely.union_all(group))
+    groups = np.full(len(cut), None, object)
+    for index, group in zip(range(len(cut)), np.split(cutters[chosen], starts[1:]), strict=False):
+        groups[index] = group
+    polygons[cut] = in_threads(_without_groups, polygons[cut], groups, chunk=_CUTS_PER_CHUNK)
     return only_polygons(polygons)
+
+
+def _without_groups(polygons: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Takes each array of `groups` out of its polygon."""
+    unions = [group[0] if len(group) == 1 else shapely.union_all(group) for group in groups]
+    return np.asarray(shapely.difference(polygons, np.array(unions, object)))

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arithmetic import owners_of, portions, starts_of
+from ..arithmetic import NONE, find, owners_of, portions, starts_of
 from ..geo.grid import Window
 from ..progress import Progress
 from ..runtime.engine import run_tasks
-from .chains import NONE, chains, find
+from .chains import chains
 from .region_map import RegionMap
 
 HEADINGS = 4

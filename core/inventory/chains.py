@@ -1,4 +1,4 @@
-"""Puts linked items in order, and finds items by a key, without a Python loop."""
+"""Puts linked items in order, without a Python loop."""
 
 from __future__ import annotations
 
@@ -6,21 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from ..arithmetic import starts_of
+from ..arithmetic import NONE, starts_of
 from .graph import connected_groups
-
-NONE = -1
-
-
-def find(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The index of each wanted key among the `keys`, or NONE.
-
-    >>> find(np.array([30, 10]), np.array([10, 20, 30])).tolist()
-    [1, -1, 0]
-    """
-    order = np.argsort(keys)
-    found = order.take(np.searchsorted(keys.take(order), wanted), mode="clip")
-    return np.where(keys.take(found) == wanted, found, NONE)
 
 
 def chains(following: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

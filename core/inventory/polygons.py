@@ -13,11 +13,11 @@ from functools import partial
 import numpy as np
 import shapely
 
-from ..arithmetic import owners_of, portions, ranges, starts_of
+from ..arithmetic import NONE, find, owners_of, portions, ranges, starts_of
 from ..progress import Progress
 from ..runtime.engine import run_tasks
 from .borders import HEADINGS, Arcs, Lines, corner_keys, headings, link_segments, segment_tables
-from .chains import NONE, chains, find
+from .chains import chains
 from .region_map import RegionMap
 from .smoothing import smoothed
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
-from ..geo.geometry import cut_away, polygon_parts, sharing_area
+from ..geo.geometry import polygon_parts
 from ..geo.grid import Bounds
+from ..geo.overlay import outside
 from ..progress import Progress
 
 
@@ -64,11 +65,9 @@ def cut_overlaps(
 
     Returns all the polygons, with None where nothing is left of one, and the number that were cut.
     """
-    candidate_of_pair, cover_of_pair = shapely.STRtree(covering).query(polygons[candidates])
-    polygon_of_pair = candidates[candidate_of_pair]
-    overlapping = sharing_area(polygons[polygon_of_pair], covering[cover_of_pair], progress)
-    cut = np.unique(polygon_of_pair[overlapping])
-    polygons = cut_away(polygons, polygon_of_pair[overlapping], covering[cover_of_pair[overlapping]])
+    polygons = polygons.copy()
+    polygons[candidates], cut_candidates = outside(polygons[candidates], covering, progress)
+    cut = candidates[cut_candidates]
     polygons[cut] = _without_slivers(polygons[cut], sliver_width)
     return polygons, len(cut)
 

@@ -1,6 +1,6 @@
 """Reads a QGIS layer's polygons straight from its file, which is several times as fast as asking QGIS.
 
-That is done only where the layer shows the file as it is. Everything else is left to `layer_features.py`.
+That is done only where the layer shows the file as it is. Everything else is left to QGIS.
 """
 
 from __future__ import annotations
@@ -9,21 +9,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from osgeo import gdal, ogr
-from qgis.core import QgsProviderRegistry, QgsVectorLayer
 
-from ...core.errors import LandsightError
-from ...core.geo.features import Batch
-from ...core.geo.grid import Bounds
-from ...core.geo.session import gdal_errors
-from ...core.language import tr
-from ...core.progress import SILENT
-from ...core.rasters.damage import damaged
-from ...core.rasters.vectors import raw_batches
+from ..errors import LandsightError
+from ..geo.features import Batch
+from ..geo.grid import Bounds
+from ..geo.session import gdal_errors
+from ..language import tr
+from ..progress import SILENT
+from .damage import damaged
+from .vectors import raw_batches
 
-_SHAPEFILE = "ESRI Shapefile"
-_DRIVERS = ("GPKG", _SHAPEFILE)
-# Any other part of a layer's source, such as a geometry type or an open option, changes what QGIS reads.
-_PLAIN_SOURCE = ("path", "layerName")
+SHAPEFILE = "ESRI Shapefile"
+PLAIN_DRIVERS = ("GPKG", SHAPEFILE)
 # QGIS and GDAL give the same values for these types, unless a subtype makes them booleans, JSON or the like.
 _PLAIN_TYPES = (ogr.OFTInteger, ogr.OFTInteger64, ogr.OFTReal, ogr.OFTString)
 
@@ -36,21 +33,6 @@ class PlainFile:
     table: str | None  # None for the file's first layer
     driver: str
     count: int  # of the features that QGIS sees
-
-    @classmethod
-    def of(cls, layer: QgsVectorLayer) -> PlainFile | None:
-        """The layer's file, or None if QGIS may show anything but its features. Call it on the main thread."""
-        if layer.providerType() != "ogr" or layer.storageType() not in _DRIVERS:
-            return None
-        source = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
-        has_options = any(value for key, value in source.items() if key not in _PLAIN_SOURCE)
-        names = layer.fields().names()
-        has_own_fields = names != layer.dataProvider().fields().names()
-        if has_options or has_own_fields or layer.subsetString() or layer.isEditable():
-            return None
-        if layer.storageType() == _SHAPEFILE and not all(name.isascii() for name in names):
-            return None  # Only QGIS knows how to decode them.
-        return cls(source["path"], source.get("layerName") or None, layer.storageType(), layer.featureCount())
 
     def reads_alike(self, fields: Sequence[str]) -> bool:
         """Whether GDAL gives the same polygons as QGIS does, and the same values of these fields."""
@@ -65,7 +47,7 @@ class PlainFile:
                     if field.GetType() in _PLAIN_TYPES and field.GetSubType() == ogr.OFSTNone
                 }
                 has_polygons = ogr.GT_Flatten(layer.GetGeomType()) in (ogr.wkbPolygon, ogr.wkbMultiPolygon)
-                has_ids = self.driver == _SHAPEFILE or bool(layer.GetFIDColumn())  # A GeoPackage's view may have none.
+                has_ids = self.driver == SHAPEFILE or bool(layer.GetFIDColumn())  # A GeoPackage's view may have none.
                 return has_polygons and has_ids and plain_fields.issuperset(fields)
         except LandsightError:
             return False  # QGIS may still have the file open, or else says what is wrong with it.
@@ -83,6 +65,6 @@ class PlainFile:
             raise damaged(self.path, tr("GDAL says '{failure}'", failure=error.__context__ or error)) from None
 
     def _open(self) -> tuple[gdal.Dataset, ogr.Layer]:
-        options = ["ENCODING="] if self.driver == _SHAPEFILE else []  # This leaves a shapefile's text as it is stored.
+        options = ["ENCODING="] if self.driver == SHAPEFILE else []  # This leaves a shapefile's text as it is stored.
         dataset = gdal.OpenEx(self.path, gdal.OF_VECTOR, allowed_drivers=[self.driver], open_options=options)
         return dataset, dataset.GetLayerByName(self.table) if self.table else dataset.GetLayer(0)
