@@ -24,7 +24,7 @@ def histograms(data: Path) -> None:
         INPUT_RASTER=scene / "objects.tif",
         OUTPUT=OUT / "zonal.gpkg",
     )
-    faster("blockhistograms / native:zonalhistogram", ours.seconds, theirs.seconds, 4)
+    faster("blockhistograms / native:zonalhistogram", ours.seconds, theirs.seconds, 6)
     tables = []
     for name, column in (("shares", "round(share_{} * pixels)"), ("zonal", "HISTO_{}")):
         dataset = gdal.OpenEx(str(OUT / f"{name}.gpkg"))

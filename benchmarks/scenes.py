@@ -130,7 +130,8 @@ def write_polygons(path: Path, polygons: np.ndarray, **columns: np.ndarray) -> N
     crs.ImportFromEPSG(5186)
     driver = ogr.GetDriverByName("GPKG" if path.suffix == ".gpkg" else "ESRI Shapefile")
     dataset = driver.CreateDataSource(str(path))
-    layer = dataset.CreateLayer(path.stem, crs, ogr.wkbPolygon)
+    has_parts = (shapely.get_type_id(polygons) == shapely.GeometryType.MULTIPOLYGON).all()
+    layer = dataset.CreateLayer(path.stem, crs, ogr.wkbMultiPolygon if has_parts else ogr.wkbPolygon)
     for name, values in columns.items():
         layer.CreateField(ogr.FieldDefn(name, ogr.OFTString if values.dtype.kind == "U" else ogr.OFTReal))
     layer.StartTransaction()

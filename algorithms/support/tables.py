@@ -17,6 +17,8 @@ from .layer_features import LayerFeatures
 from .styles import Style
 
 _TYPES = {int: QMetaType.Type.LongLong, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
+# Features are written in small chunks, so that making them and writing them can overlap from the start.
+_CHUNK = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Table:
     def chunks(self, progress: Progress) -> Iterator[list[QgsFeature]]:
         """Yields the features a batch at a time, and stops the run between batches if it has been cancelled."""
         remaining = iter(self.features)
-        while chunk := list(islice(remaining, BATCH)):
+        while chunk := list(islice(remaining, _CHUNK)):
             progress.check()
             yield chunk
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from qgis.core import (
@@ -25,6 +25,7 @@ from ...core.labels.tables import spreadsheet_text
 from ...core.language import tr
 from ...core.progress import Progress
 from ...core.rasters.write_errors import feature_count, noted_failures
+from ...core.runtime.engine import run_tasks
 from .style_files import as_qml, write_style_file
 from .styles import Style
 from .tables import Table, as_qgis_fields
@@ -45,6 +46,9 @@ _LAYER_OPTIONS = {
     "SQLite": {"LAUNDER": "NO"},  # keeps the names of the fields as they are
 }
 _WRITE_ONLY = "PGDUMP"  # an SQL script, which GDAL cannot read back
+# These are written in another thread, while this one makes the next features. Some other formats transform
+# coordinates, and PROJ can crash when a thread that used it ends.
+_WRITTEN_IN_A_THREAD = ("GPKG", "ESRI Shapefile")
 # What SQLite says. It takes back what it wrote, so afterwards the disk no longer looks full.
 _SQLITE_DISK_FULL = "disk is full"
 
@@ -124,20 +128,19 @@ def _write_features(
     progress: Progress,
 ) -> int:
     """Writes and closes the file, and returns the number of features."""
-    is_csv = options.driverName == "CSV"
     fields = _declared_fields(table.fields, options.driverName)
     wkb_type = _declared_type(table.wkb_type, options.driverName)
 
     writer = QgsVectorFileWriter.create(str(path), fields, wkb_type, table.crs, transforms, options)
+
+    def add(chunk: list[QgsFeature]) -> bool:
+        # Unlike `writer.addFeatures`, this function cannot keep the file open from an error's traceback.
+        return bool(writer.addFeatures(chunk))  # noqa: F821
+
     count = 0
     try:
         if not writer.hasError():
-            for chunk in table.chunks(progress):
-                if is_csv:
-                    _escape_values(chunk)
-                count += len(chunk)
-                if not writer.addFeatures(chunk):
-                    break
+            count = _add_all(add, table.chunks(progress), options.driverName)
         if writer.hasError():
             _require_room(path)  # This is asked now, because closing the file may free the space.
             raise _failure(path, writer.errorMessage())
@@ -147,6 +150,22 @@ def _write_features(
     if failures:
         raise _failure(path, failures[0])
     return count
+
+
+def _add_all(add: Callable[[list[QgsFeature]], bool], chunks: Iterator[list[QgsFeature]], driver: str) -> int:
+    """Adds the chunks until one is refused, and returns the number of their features."""
+    if driver == "CSV":
+        chunks = map(_with_values_escaped, chunks)
+    if driver in _WRITTEN_IN_A_THREAD:
+        results = run_tasks(add, chunks, threads=1)
+    else:
+        results = ((chunk, add(chunk)) for chunk in chunks)
+    count = 0
+    for chunk, is_added in results:
+        count += len(chunk)
+        if not is_added:
+            break
+    return count  # Dropping `results` waits for the thread.
 
 
 def _declared_type(wkb_type: Qgis.WkbType, driver: str) -> Qgis.WkbType:
@@ -186,11 +205,12 @@ def _declared_fields(fields: list[QgsField], driver: str) -> QgsFields:
     return as_qgis_fields(copies)
 
 
-def _escape_values(features: list[QgsFeature]) -> None:
+def _with_values_escaped(features: list[QgsFeature]) -> list[QgsFeature]:
     """Changes the features' texts in place, so that a spreadsheet will not run them as formulas."""
     for feature in features:
         values = feature.attributes()
         feature.setAttributes([spreadsheet_text(value) if isinstance(value, str) else value for value in values])
+    return features
 
 
 def _save_style(table: Table, style: Style, path: Path, driver: str) -> None:
