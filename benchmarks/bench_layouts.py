@@ -119,6 +119,17 @@ def map_contents(data: Path) -> None:
             linear(f"{name}, {kind}", jobs[0][name](small.class_map(kind)), jobs[1][name](large.class_map(kind)))
 
 
+def other_grids(data: Path) -> None:
+    """References with pixels of 30 m and of 2 cm under a map of 60 cm, at two sizes."""
+    for kind, pixel, sides in (("30 m", 30, (4000, 8000)), ("2 cm", 0.02, (200, 400))):
+        costs = []
+        for side in sides:
+            other = Scene(data, round(side * 0.6 / pixel), round(side * 0.6 / pixel), pixel).class_map("speckled")
+            mapped = Scene(data, side, side).class_map("speckled")
+            costs.append(qgis("assess", 3, INPUT=mapped, REFERENCE=other, REPORT=OUT / "layout.html"))
+        linear(f"assess, reference of {kind}", *costs)
+
+
 def image_contents(data: Path) -> None:
     """Each kind of imagery at two sizes."""
     kinds = {
@@ -153,4 +164,4 @@ def fine_imagery(data: Path) -> None:
         judge(f"{name}, 2 cm: memory at 16000²", large.megabytes, "MB", at_most=1500)
 
 
-BENCHMARKS = [image_layouts, map_layouts, map_contents, image_contents, fine_imagery]
+BENCHMARKS = [image_layouts, map_layouts, map_contents, other_grids, image_contents, fine_imagery]

@@ -9,11 +9,11 @@ import pytest
 from osgeo import gdal
 from support import BGRN, LEFT, TOP, mosaic, opened, pixels, raster, run
 
-from landsight.core.geo.grid import Window, split
+from landsight.core.geo.grid import Grid, Window, split
 from landsight.core.geo.session import close_handles
 from landsight.core.inference import imagery
 from landsight.core.inventory.windows import grown
-from landsight.core.rasters import decoding, layout
+from landsight.core.rasters import decoding, layout, lookup
 from landsight.core.rasters import raster as raster_module
 from landsight.core.rasters.raster import describe
 from landsight.core.runtime import disk_cache
@@ -220,3 +220,24 @@ def test_fine_imagery_is_the_same_in_pieces_as_at_once(seed, monkeypatch):
     assert np.array_equal(view.read(window)[0], found)
     assert not sides
     assert np.array_equal(view.read_for_map(window, mapped)[1], values[0][mapped.within(image.grid.whole)] > 0)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_lookup_takes_the_pixel_under_each_centre(seed, monkeypatch):
+    """The other grid is finer or coarser, may be upside down or turned, and may reach beyond the raster."""
+    monkeypatch.setattr(lookup, "_MOST_SOURCE_PIXELS", 2500)
+    random = np.random.default_rng(seed)
+    values = random.integers(0 if seed % 2 else 1, 9, (300, 400), np.uint8)
+    source = describe(raster("classes.tif", values, nodata=0))
+    across, down = random.choice([0.13, 0.7, 2.9], 2) * random.choice([-1, 1], 2)
+    skew = 0.21 if seed % 3 == 0 else 0.0
+    left, top = random.uniform(0, 300, 2)
+    grid = Grid(120, 130, (LEFT + left, across, skew, TOP - top, skew, down), source.grid.crs)
+    window = Window(7, 9, 100, 97)
+    cells = lookup.look_up(source, lookup.lattice_of(window, grid, source.grid), window)
+
+    rows, columns = np.mgrid[window.top : window.bottom, window.left : window.right] + 0.5
+    x, y = grid.to_world(columns, rows)
+    expected = np.pad(values, 1000)[np.floor(TOP - y).astype(int) + 1000, np.floor(x - LEFT).astype(int) + 1000]
+    assert np.array_equal(cells.values if cells.valid is None else cells.values * cells.valid, expected)
+    assert np.array_equal(np.ones(window.shape, bool) if cells.valid is None else cells.valid, expected > 0)

@@ -6,12 +6,16 @@ So the calling thread transforms a lattice of points, and the window's thread on
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+from math import isqrt
+
 import numpy as np
 
 from ..arithmetic import divide_up
 from ..geo.grid import Grid, Window
 from ..geo.ground import same_crs, transform_points
-from .raster import Cells, Raster
+from .raster import Cells, Raster, combined
 
 STEP = 16  # pixels between lattice points
 _MOST_SOURCE_PIXELS = 2**24  # that are read at once
@@ -39,13 +43,50 @@ def look_up(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
 
     The values are (rows, columns). Pixels that fall outside the raster are not valid.
     """
+    if (lattice[0] == lattice[0, :1]).all() and (lattice[1] == lattice[1, :, :1]).all():
+        return _look_up_upright(raster, lattice, window)
     columns = at_every_pixel(lattice[0], window)
     rows = at_every_pixel(lattice[1], window)
-    inside = (rows >= 0) & (rows < raster.grid.height) & (columns >= 0) & (columns < raster.grid.width)
+    inside = _is_inside(rows, raster.grid.height) & _is_inside(columns, raster.grid.width)
     values = np.zeros(window.shape, raster.dtype([1]))
     valid = np.zeros(window.shape, bool)
     values[inside], valid[inside] = _gathered(raster, rows[inside].astype(np.intp), columns[inside].astype(np.intp))
     return Cells(values, valid)
+
+
+def _is_inside(positions: np.ndarray, length: int) -> np.ndarray:
+    return (positions >= 0) & (positions < length)
+
+
+def _look_up_upright(raster: Raster, lattice: np.ndarray, window: Window) -> Cells:
+    """As `look_up`, where rows lie along rows, as at another pixel size. Whole rows and columns are then picked."""
+    columns = at_every_pixel(lattice[0, :2], replace(window, height=1))[0]
+    rows = at_every_pixel(lattice[1, :, :2], replace(window, width=1))[:, 0]
+    values = np.zeros(window.shape, raster.dtype([1]))
+    valid = np.zeros(window.shape, bool)
+    for down, top, source_rows in _stretches(rows, raster.grid.height):
+        for across, left, source_columns in _stretches(columns, raster.grid.width):
+            cells = raster.read(Window(top, left, int(source_rows.max()) + 1, int(source_columns.max()) + 1))
+            values[down, across] = cells.values[0].take(source_columns, 1).take(source_rows, 0)
+            if cells.valid is None:
+                valid[down, across] = True
+            else:
+                valid[down, across] = cells.valid.take(source_columns, 1).take(source_rows, 0)
+    return Cells(values, combined([valid]))
+
+
+def _stretches(positions: np.ndarray, length: int) -> Iterator[tuple[slice, int, np.ndarray]]:
+    """Cuts positions that rise or fall into stretches that can be read at once, leaving out those beyond `length`.
+
+    Yields each stretch's slice of `positions`, its first pixel in the raster, and its pixels counted from that one.
+    """
+    inside = np.flatnonzero(_is_inside(positions, length))
+    if not len(inside):
+        return
+    pixels = positions[inside].astype(np.intp)
+    cuts = np.flatnonzero(np.diff((pixels - pixels.min()) // isqrt(_MOST_SOURCE_PIXELS))) + 1
+    for places, own in zip(np.split(inside, cuts), np.split(pixels, cuts), strict=True):
+        yield slice(places[0], places[-1] + 1), int(own.min()), own - own.min()
 
 
 def at_every_pixel(plane: np.ndarray, window: Window) -> np.ndarray:
@@ -56,6 +97,7 @@ def at_every_pixel(plane: np.ndarray, window: Window) -> np.ndarray:
 
 def _interpolated(lattice: np.ndarray, size: int) -> np.ndarray:
     """Fills in STEP rows for each row of a lattice, linearly, and keeps the first `size`."""
+    lattice = np.ascontiguousarray(lattice)  # Otherwise the result is in another order, and reshaping copies it.
     fractions = (np.arange(STEP) / STEP)[:, None]
     with np.errstate(invalid="ignore"):
         between = lattice[:-1, None] + _NUDGE + np.diff(lattice, axis=0)[:, None] * fractions
