@@ -3,7 +3,7 @@ RUN := tools/in-qgis
 # The folder with forest/, urban/ and egis/. models/forest.md says where the forest data come from.
 DATA ?= ../shared/data
 
-.PHONY: demo test test-windows lint bench model zip wheel generated
+.PHONY: demo test test-windows test-python lint bench model zip wheel generated
 
 demo:
 	$(RUN) python tools/demo.py "$(DATA)" build/demo $(if $(filter file,$(origin DATA)),,--real)
@@ -15,6 +15,10 @@ test:
 test-windows:
 	$(RUN) python tests/portable_maps.py build/linux-maps
 	tools/in-wine -m pytest -q -rfE -p without_qgis -p no:cacheprovider --timeout=240 -n 2 --dist loadfile $(TESTS)
+
+# The same tests on the newest Python that ONNX Runtime is built for. Some Linux systems give QGIS that one.
+test-python:
+	tools/in-python -m pytest -q -rfE -p without_qgis $(TESTS)
 
 lint: build/bandit
 	$(RUN) ruff check .

@@ -1,6 +1,6 @@
 """A pytest plugin for a Python that has no QGIS: each test runs until it uses QGIS, and is skipped if it does.
 
-So nobody keeps a list of the tests that need no QGIS. `make test-windows` loads it with `-p without_qgis`.
+So nobody keeps a list of the tests that need no QGIS. `make test-windows` and `make test-python` load it.
 """
 
 import subprocess
@@ -62,6 +62,17 @@ def pytest_make_collect_report(collector):
         if isinstance(collector, pytest.Module) and b"\nimport resource" in collector.path.read_bytes():
             patch.setitem(sys.modules, "resource", AbsentModule("resource"))
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """On Linux, the GDAL that stands in for QGIS's cannot write the Korean sheets that some tests start from."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if sys.platform == "linux" and "cannot convert to CP949" in str(error):
+            pytest.skip("needs a GDAL that writes CP949")
+        raise
 
 
 def pytest_collection_modifyitems(items):
