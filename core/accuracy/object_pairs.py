@@ -14,6 +14,7 @@ from ..geo.geometry import in_threads
 from ..geo.overlay import intersections
 from ..geo.pieces import Pieces, in_small_pieces
 from ..progress import Progress
+from ..runtime.engine import run_tasks
 from .giou import enclosing_areas, generalised_iou
 
 # How many pairs of shapes a thread scores at a time.
@@ -142,14 +143,26 @@ def _nearest_apart(
     pairs = [np.empty((2, 0), np.intp)]
     least_distances = np.full(len(wanted), np.inf)
     for value in np.unique(classes):
-        progress.check()
         own, other = pieces.where(classes == value), other_pieces.where(other_classes == value)
-        (queried, found), distances = shapely.STRtree(other.shapes).query_nearest(own.shapes, return_distance=True)
+        queried, found, distances = _nearest_shapes(own.shapes, other.shapes, progress)
         # An object is as near as its nearest piece.
         owners = own.owners[queried]
         np.minimum.at(least_distances, owners, distances)
         pairs.append(np.array([owners, other.owners[found]])[:, distances == least_distances[owners]])
     return np.concatenate(pairs, axis=1)
+
+
+def _nearest_shapes(shapes: np.ndarray, others: np.ndarray, progress: Progress) -> list[np.ndarray]:
+    """Pairs each shape with its equally nearest among the others. Gives both indices and the distances."""
+    tree = shapely.STRtree(others)
+
+    def search(start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        some = shapes[start : start + _PAIRS_PER_CHUNK].copy()
+        (queried, found), distances = tree.query_nearest(some, return_distance=True)
+        return queried + start, found, distances
+
+    results = [result for _, result in run_tasks(search, range(0, len(shapes), _PAIRS_PER_CHUNK), progress.quiet())]
+    return [np.concatenate(column) for column in zip(*results, strict=True)]
 
 
 def _joined(meeting: Pairs, on_map: np.ndarray, in_reference: np.ndarray) -> Pairs:

@@ -24,6 +24,7 @@ _OVERSHOOT = 0.001
 # the edge, not on it.
 _REACH = 25
 _MITRE_LIMIT = 2
+_LONGEST_SEGMENT = 50  # metres. A longer one that runs at a slant has a box that meets too much.
 # GEOS takes quadratic time to buffer a polygon with many holes, so one with more than this is buffered ring by ring.
 _FEW_HOLES = 50
 
@@ -116,7 +117,8 @@ class _Rim:
 
     def __init__(self, area: shapely.Geometry) -> None:
         parts, _ = polygon_parts(np.array([area]))
-        points, ring_of_point = shapely.get_coordinates(shapely.get_rings(parts), return_index=True)
+        rings = shapely.segmentize(shapely.get_rings(parts), _LONGEST_SEGMENT)
+        points, ring_of_point = shapely.get_coordinates(rings, return_index=True)
         firsts = np.flatnonzero(ring_of_point[:-1] == ring_of_point[1:])
         self.segments = shapely.STRtree(shapely.linestrings(np.stack([points[firsts], points[firsts + 1]], axis=1)))
 

@@ -17,6 +17,7 @@ _MISSING = int(shapely.GeometryType.MISSING)
 _POLYGON = int(shapely.GeometryType.POLYGON)  # Every higher type is a collection of parts.
 _MULTIPOLYGON = int(shapely.GeometryType.MULTIPOLYGON)
 _CUTS_PER_CHUNK = 100
+_FEW_POLYGONS = 20
 _LARGE = 5000  # vertices
 
 
@@ -79,15 +80,18 @@ def _repaired_ring_by_ring(polygon: shapely.Polygon) -> shapely.Geometry:
     shell, holes, _ = shells_and_holes(np.array([polygon]))
     shell_parts, _ = polygon_parts(shapely.make_valid(shell))
     hole_parts, _ = polygon_parts(shapely.make_valid(holes))
-    all_holes = shapely.multipolygons(hole_parts) if len(hole_parts) else shapely.MultiPolygon()
-    if not all_holes.is_valid:
-        all_holes = merged(hole_parts)
     # As in `make_valid`, a hole that lies outside the outer ring is taken for an island.
-    return shapely.symmetric_difference(merged(shell_parts), all_holes)
+    return shapely.symmetric_difference(merged(shell_parts), merged(hole_parts))
 
 
 def merged(polygons: np.ndarray) -> shapely.Geometry:
-    """The union of polygons. The large ones join last, so that they are not gone through again at every step."""
+    """The union of valid polygons, as `shapely.union_all` gives it, but faster where they lie apart or one is huge."""
+    parts, _ = polygon_parts(polygons)
+    if len(parts) > _FEW_POLYGONS:
+        together = shapely.multipolygons(parts)
+        if is_valid(np.array([together]))[0]:
+            return together
+    # The large ones join last, so that they are not gone through again at every step.
     is_large = shapely.get_num_coordinates(polygons) > _LARGE
     if is_large.all() or not is_large.any():
         return shapely.union_all(polygons)
@@ -147,5 +151,5 @@ def cut_away(polygons: np.ndarray, targets: np.ndarray, chosen: np.ndarray, cutt
 
 def _without_groups(polygons: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Takes each array of `groups` out of its polygon."""
-    unions = [group[0] if len(group) == 1 else shapely.union_all(group) for group in groups]
+    unions = [group[0] if len(group) == 1 else merged(group) for group in groups]
     return np.asarray(shapely.difference(polygons, np.array(unions, object)))
