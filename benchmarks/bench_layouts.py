@@ -13,7 +13,7 @@ from common import NDVI, OUT, linear
 from osgeo import gdal
 from raster_scenes import Scene
 from scenes import kept
-from timing import Cost, judge, qgis
+from timing import Cost, in_this_process, judge, qgis
 
 _DEFLATE = ("COMPRESS=DEFLATE", "ZLEVEL=1")
 _LOSSLESS = ("REVERSIBLE=YES", "QUALITY=100", "YCBCR420=NO")
@@ -55,7 +55,7 @@ LAYOUTS = {
 
 
 def _on_image(name: str, **parameters: object) -> Callable[[Path], Cost]:
-    return lambda image: qgis(name, INPUT=image, **parameters)
+    return lambda image: in_this_process(name, INPUT=image, **parameters)
 
 
 def _decoding_seconds(path: Path) -> float:
@@ -72,8 +72,8 @@ def _judge_layouts(title: str, source: Path, job: Callable[[Path], Cost], names:
     for name in names:
         path = LAYOUTS[name].copy_of(source, name)
         cost, decoding = job(path), _decoding_seconds(path)
-        detail = f"{cost.seconds:.2f} s less {decoding:.2f} s against {tiled:.2f} s, {cost.megabytes:.0f} MB"
-        judge(f"{title}: {name} / tiled", (cost.seconds - decoding) / tiled, "x", detail, at_most=1.5)
+        detail = f"{cost.seconds:.2f} s less {decoding:.2f} s against {tiled:.2f} s"
+        judge(f"{title}: {name} / tiled", max(cost.seconds - decoding, 0) / tiled, "x", detail, at_most=1.5)
 
 
 def image_layouts(data: Path) -> None:
@@ -91,15 +91,17 @@ def _map_jobs(scene: Scene, other: Path) -> dict[str, Callable[[Path], Cost]]:
     """The algorithms that read class maps, each as a function of one map. They compare it with `other`."""
     vectors, report = OUT / "layout.gpkg", OUT / "layout.html"
     return {
-        "assess, map": lambda path: qgis("assess", INPUT=path, REFERENCE=other, REPORT=report),
-        "assess, reference": lambda path: qgis("assess", INPUT=other, REFERENCE=path, REPORT=report),
-        "samplepoints": lambda path: qgis("samplepoints", INPUT=path, OUTPUT=vectors),
-        "stands": lambda path: qgis("stands", INPUT=path, MINIMUM_AREA=scene.hectares(2500), OUTPUT=vectors),
-        "changes": lambda path: qgis(
+        "assess, map": lambda path: in_this_process("assess", INPUT=path, REFERENCE=other, REPORT=report),
+        "assess, reference": lambda path: in_this_process("assess", INPUT=other, REFERENCE=path, REPORT=report),
+        "samplepoints": lambda path: in_this_process("samplepoints", INPUT=path, OUTPUT=vectors),
+        "stands": lambda path: in_this_process("stands", INPUT=path, MINIMUM_AREA=scene.hectares(2500), OUTPUT=vectors),
+        "changes": lambda path: in_this_process(
             "changes", BEFORE=other, AFTER=path, MINIMUM_AREA=scene.hectares(2500), OUTPUT=vectors
         ),
-        "zoneareas": lambda path: qgis("zoneareas", ZONES=scene.zones(), COVER=path, OUTPUT=vectors),
-        "blockhistograms": lambda path: qgis("blockhistograms", BLOCKS=scene.zones(), COVER=path, OUTPUT=vectors),
+        "zoneareas": lambda path: in_this_process("zoneareas", ZONES=scene.zones(), COVER=path, OUTPUT=vectors),
+        "blockhistograms": lambda path: in_this_process(
+            "blockhistograms", BLOCKS=scene.zones(), COVER=path, OUTPUT=vectors
+        ),
     }
 
 
@@ -126,7 +128,7 @@ def other_grids(data: Path) -> None:
         for side in sides:
             other = Scene(data, round(side * 0.6 / pixel), round(side * 0.6 / pixel), pixel).class_map("speckled")
             mapped = Scene(data, side, side).class_map("speckled")
-            costs.append(qgis("assess", 3, INPUT=mapped, REFERENCE=other, REPORT=OUT / "layout.html"))
+            costs.append(in_this_process("assess", INPUT=mapped, REFERENCE=other, REPORT=OUT / "layout.html"))
         linear(f"assess, reference of {kind}", *costs)
 
 
@@ -148,7 +150,7 @@ def image_contents(data: Path) -> None:
             if pixel < 1:
                 jobs["segment"] = {"OUTPUT": output}
             for name, parameters in jobs.items():
-                costs.setdefault(name, []).append(qgis(name, INPUT=image, **parameters))
+                costs.setdefault(name, []).append(in_this_process(name, INPUT=image, **parameters))
         for name, (small, large) in costs.items():
             linear(f"{name}, {kind}", small, large)
 

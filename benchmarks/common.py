@@ -40,5 +40,7 @@ def flat(title: str, small: Cost, large: Cost, most: float) -> None:
 
 def linear(title: str, small: Cost, large: Cost) -> None:
     """Judges that four times the data take at most five times as long."""
-    detail = f"{large.seconds:.2f} s against {small.seconds:.2f} s, {large.megabytes:.0f} MB"
+    detail = f"{large.seconds:.2f} s against {small.seconds:.2f} s"
+    if large.megabytes:
+        detail += f", {large.megabytes:.0f} MB"
     judge(f"{title}: time on 4 times the data", large.seconds / small.seconds, "x", detail, at_most=5)

@@ -12,9 +12,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import psutil
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
-from landsight.tools.headless import command
+from landsight.tools.headless import command, start_qgis
 
+_ENOUGH_SECONDS = 1.5  # A job that has taken this long is not run again.
+_started_qgis = cache(start_qgis)
 missed: list[str] = []
 # As for users, Python may keep its compiled modules.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -64,6 +67,22 @@ def qgis(name: str, runs: int = 1, **parameters: object) -> Cost:
     """The cost of an algorithm through qgis_process, less its start-up."""
     cost = measure(command(name, **parameters), runs)
     return Cost(cost.seconds - idle().seconds, cost.megabytes - idle().megabytes)
+
+
+def in_this_process(name: str, **parameters: object) -> Cost:
+    """The time of one of Landsight's algorithms, without its memory.
+
+    It is for jobs that take less time than the start-up of qgis_process varies. Quick ones run three times.
+    """
+    registry = _started_qgis().processingRegistry()
+    values = {key: str(value) for key, value in parameters.items()}
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < _ENOUGH_SECONDS:
+        algorithm, context = registry.createAlgorithmById(f"landsight:{name}"), QgsProcessingContext()
+        start = time.perf_counter()
+        algorithm.run(values, context, QgsProcessingFeedback(), catchExceptions=False)
+        times.append(time.perf_counter() - start)
+    return Cost(min(times), megabytes=0)
 
 
 def orfeo(application: str, *arguments: object, runs: int = 2) -> Cost:
