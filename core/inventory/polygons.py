@@ -14,6 +14,7 @@ import numpy as np
 import shapely
 
 from ..arithmetic import NONE, find, owners_of, portions, ranges, starts_of
+from ..geo import validity
 from ..progress import Progress
 from ..runtime.engine import run_tasks
 from .borders import HEADINGS, Arcs, Lines, corner_keys, headings, link_segments, segment_tables
@@ -116,7 +117,7 @@ class Polygons:
     def _faults_in(self, changed: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """The smoothed arcs that make any of these regions invalid."""
         polygons = self._polygons(regions)
-        is_valid = shapely.is_valid(polygons)
+        is_valid = validity.is_valid(polygons)
         has_holes = shapely.get_num_interior_rings(polygons) > 0
         faults = [np.empty(0, np.int64)]
         for index in np.flatnonzero(~is_valid | has_holes):

@@ -57,7 +57,7 @@ def read_batches(layer: ogr.Layer, fields: Sequence[str], progress: Progress, ge
 def raw_batches(
     layer: ogr.Layer, fields: Sequence[str], progress: Progress, geometry: bool = True
 ) -> Iterator[tuple[list[int], Batch]]:
-    """As `read_batches`, but with the features' ids before each batch, and with text as bytes.
+    """As `read_batches`, but with text as bytes, and each batch after its features' ids if the format has any.
 
     It reads Arrow arrays, which is ten times as fast as reading feature by feature.
     """
@@ -74,11 +74,11 @@ def raw_batches(
                 arrays = stream.GetNextRecordBatch()
                 if arrays is None:
                     return
-                ids = arrays[id_column].tolist()
+                ids = arrays[id_column].tolist() if id_column in arrays else []
                 if geometry and geometry_column in arrays:
                     geometries = _geometries(arrays[geometry_column].tolist(), maybe_curved)
                 else:
-                    geometries = np.full(len(ids), None, object)
+                    geometries = np.full(len(next(iter(arrays.values()))), None, object)
             yield ids, Batch(geometries, [arrays[name].tolist() for name in fields])
 
 
