@@ -25,7 +25,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QVariant
 
 from ...core.errors import LandsightError
-from ...core.geo.features import BATCH, Batch, Features
+from ...core.geo.features import BATCH, CHUNK, Batch, Features
 from ...core.geo.grid import Bounds
 from ...core.geo.ground import same_crs
 from ...core.geo.session import gdal_failures
@@ -193,7 +193,7 @@ class LayerFeatures(Features):
             return
         # This stays empty for as long as the order is the same.
         position_of_id: dict[int, int] = {}
-        for position, feature in enumerate(chain.from_iterable(self._chunks(QgsFeatureRequest()))):
+        for position, feature in enumerate(chain.from_iterable(self._chunks(QgsFeatureRequest(), CHUNK))):
             if not position_of_id:
                 if position < len(self._ids_read) and self._ids_read[position] == feature.id():
                     yield position, feature
@@ -205,12 +205,12 @@ class LayerFeatures(Features):
                 )
             yield position_of_id[feature.id()], feature
 
-    def _chunks(self, request: QgsFeatureRequest) -> Iterator[list[QgsFeature]]:
+    def _chunks(self, request: QgsFeatureRequest, size: int = BATCH) -> Iterator[list[QgsFeature]]:
         """Reads features a batch at a time. Where a file is cut short, QGIS just stops, so GDAL is listened to."""
         features = self._features(request)
         while True:
             with gdal_failures() as failures:
-                chunk = list(islice(features, BATCH))
+                chunk = list(islice(features, size))
             self._watch.require_unchanged()
             if failures:
                 raise damaged(

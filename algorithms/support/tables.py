@@ -11,14 +11,12 @@ import numpy as np
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsField, QgsFields, QgsGeometry, QgsPointXY
 from qgis.PyQt.QtCore import QMetaType
 
-from ...core.geo.features import BATCH
+from ...core.geo.features import CHUNK
 from ...core.progress import Progress
 from .layer_features import LayerFeatures
 from .styles import Style
 
 _TYPES = {int: QMetaType.Type.LongLong, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
-# Features are written in small chunks, so that making them and writing them can overlap from the start.
-_CHUNK = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +30,9 @@ class Table:
     style: Style | None = None
 
     def chunks(self, progress: Progress) -> Iterator[list[QgsFeature]]:
-        """Yields the features a batch at a time, and stops the run between batches if it has been cancelled."""
+        """Yields the features a chunk at a time, and stops the run between chunks if it has been cancelled."""
         remaining = iter(self.features)
-        while chunk := list(islice(remaining, _CHUNK)):
+        while chunk := list(islice(remaining, CHUNK)):
             progress.check()
             yield chunk
 
@@ -65,8 +63,8 @@ def rows_of(*columns: np.ndarray) -> Iterator[tuple[Any, ...]]:
     >>> list(rows_of(np.array([1, 2]), np.array([0.5, np.nan])))
     [(1, 0.5), (2, None)]
     """
-    for start in range(0, len(columns[0]), BATCH):
-        parts = (column[start : start + BATCH] for column in columns)
+    for start in range(0, len(columns[0]), CHUNK):
+        parts = (column[start : start + CHUNK] for column in columns)
         yield from zip(*(_with_nulls(part) for part in parts), strict=True)
 
 
@@ -103,8 +101,8 @@ def multipolygons(shapes: np.ndarray) -> Iterator[QgsGeometry]:
     """Turns an array of shapely polygons into 2D QGIS multipolygons. None becomes a null geometry."""
     import shapely
 
-    for start in range(0, len(shapes), BATCH):
-        for wkb in shapely.to_wkb(shapes[start : start + BATCH], output_dimension=2):
+    for start in range(0, len(shapes), CHUNK):
+        for wkb in shapely.to_wkb(shapes[start : start + CHUNK], output_dimension=2):
             geometry = QgsGeometry()
             if wkb:
                 geometry.fromWkb(wkb)

@@ -16,7 +16,9 @@ from ..qml import categorised_field, field_styles
 from ..style import Style
 from .grid import Bounds
 
-BATCH = 10_000  # features that are read or written at a time
+BATCH = 10_000  # features that are read at a time
+# Features are written in smaller chunks, so that making one chunk and writing the one before overlap evenly.
+CHUNK = 2000
 
 
 @dataclass(frozen=True)

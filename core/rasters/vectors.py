@@ -198,7 +198,9 @@ def stored_style(path: str, table: str | None) -> str:
 
 def store_style(path: Path, qml: str) -> None:
     """Makes this the default style of a GeoPackage's one layer, in the table where QGIS looks for it."""
-    with gdal_errors(tr("store the layer's style (is the disk full?)")):
+    # The file is a draft, which is flushed to the disk once when it is complete. The option holds in this thread only.
+    no_flushing = gdal.config_option("OGR_SQLITE_SYNCHRONOUS", "OFF")
+    with gdal_errors(tr("store the layer's style (is the disk full?)")), no_flushing:
         dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_UPDATE)
         styled = dataset.GetLayer(0)
         row = {
