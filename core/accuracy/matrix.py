@@ -68,7 +68,7 @@ def kappa_variance(counts: ArrayLike) -> float:
     >>> round(kappa_variance([[40, 10], [10, 40]]), 4)
     0.0064
     """
-    points = np.sum(counts)
+    points = np.asarray(counts).sum()
     shares = np.asarray(counts) / points
     rows, columns = shares.sum(1), shares.sum(0)
     # The formula's four sums. The first is the observed agreement, and the second the agreement by chance.

@@ -180,7 +180,7 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
         trials.append(_try(view, labelled, lesson.seed, progress.quiet()))
     polygons = np.bincount(classes[np.unique(examples.polygons, return_index=True)[1]])
     scores = [trial.validation for trial in trials]
-    uses_network = len(scores) > 1 and is_network_worth_it(scores[1], scores[0], polygons.sum())
+    uses_network = len(scores) > 1 and is_network_worth_it(scores[1], scores[0], int(polygons.sum()))
     best = trials.pop() if uses_network else trials.pop(0)
 
     view = best.view
@@ -203,7 +203,7 @@ def _fit(lesson: Lesson, views: list[View], drawn: Drawn, legend: Legend, model:
         rival=trials[0].validation if trials else None,
         polygons=polygons,
         pixels=np.bincount(classes, examples.areas),
-        shares=mapped / max(mapped.sum(), 1),
+        shares=mapped / max(float(mapped.sum()), 1),
         doubts=find_doubts(head, view.layout, unlabelled.features, unlabelled.rows, unlabelled.columns),
         grid=view.imagery.raster.grid,
         notes=_notes(best.validation, legend, uses_network),

@@ -127,7 +127,7 @@ def curve(x: Sequence[float], y: Sequence[float], x_name: str, y_name: str, mark
         return top + height * (high - value) / (high - low)
 
     parts = [_text(0, 12, y_name, anchor="start"), _text(left + width / 2, bottom + 34, x_name)]
-    for tick in np.linspace(min(y), max(y), 4):
+    for tick in np.linspace(min(y), max(y), 4).tolist():
         level = y_of(tick)
         parts.append(_line([(left, level), (left + width, level)]))
         parts.append(_text(left - 6, level + 4, f"{tick:.3f}", anchor="end"))
