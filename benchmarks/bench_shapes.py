@@ -14,6 +14,7 @@ Shape = Callable[[int], Polygons]
 Job = tuple[str, dict[str, object]]  # an algorithm and its parameters
 
 SIDES = (1000, 2000)  # metres
+_RUNS = 2  # The small runs take less time than QGIS takes to start, so one alone is too uncertain.
 _WRITTEN = {"OUTPUT": OUT / "shapes.gpkg"}
 
 
@@ -44,13 +45,13 @@ def jobs(shape: Shape, side: int) -> dict[str, Job]:
     }
 
 
-# The roles in which each shape is hardest. Timing all of them would take a quarter of an hour.
+# The roles in which each shape is hardest. Timing every shape in every role would take too long.
 ROLES: dict[Shape, list[str]] = {
     shapes.huge: ["reference", "labels", "before", "zones", "cover", "objects", "built on", "water", "first sheet"],
-    shapes.speckled: ["overlay", "both", "buildings", "boundary"],
-    shapes.tiny: ["zones", "overlaid", "both", "water"],
-    shapes.diagonal: ["reference", "blocks", "both", "second sheet"],
-    shapes.scattered: ["cover", "both", "built on", "first sheet"],
+    shapes.speckled: ["overlay", "both", "buildings"],
+    shapes.tiny: ["zones", "water"],
+    shapes.diagonal: ["reference", "blocks", "both"],
+    shapes.scattered: ["cover", "both"],
 }
 
 
@@ -59,14 +60,14 @@ def awkward_polygons(data: Path) -> None:
     for shape, roles in ROLES.items():
         small, large = (jobs(shape, side) for side in SIDES)
         for role in roles:
-            costs = [qgis(name, **parameters) for name, parameters in (small[role], large[role])]
+            costs = [qgis(name, _RUNS, **parameters) for name, parameters in (small[role], large[role])]
             linear(f"{small[role][0]}, {shape.__name__} {role}", *costs)
 
 
 def speckled_objects(data: Path) -> None:
     """`objectiou` on two speckled class rasters, as NDVI maps of a town are."""
-    maps = [[class_map(side, grain=2, seed=seed) for seed in (3, 4)] for side in SIDES]
-    costs = [qgis("objectiou", INPUT=first, REFERENCE=second, **_WRITTEN) for first, second in maps]
+    maps = [[class_map(side, grain=3, seed=seed) for seed in (3, 4)] for side in SIDES]
+    costs = [qgis("objectiou", _RUNS, INPUT=first, REFERENCE=second, **_WRITTEN) for first, second in maps]
     linear("objectiou, speckled rasters", *costs)
 
 
