@@ -22,8 +22,18 @@ from plain_loop import TILE, plain_loop
 spec = importlib.util.spec_from_file_location("landsight", Path(__file__).resolve().parent.parent / "__init__.py")
 sys.modules["landsight"] = importlib.util.module_from_spec(spec)
 
+from landsight.core.inference.check_chips import KEPT_SIDE  # noqa: E402
 from landsight.core.inference.description import Description  # noqa: E402
-from landsight.core.inference.messages import Configure, Configured, Label, Open, Opened, Optimise  # noqa: E402
+from landsight.core.inference.messages import (  # noqa: E402
+    Configure,
+    Configured,
+    Label,
+    Open,
+    Opened,
+    Optimise,
+    TryVariant,
+    VariantTried,
+)
 from landsight.core.inference.sessions import open_session  # noqa: E402
 from landsight.core.inference.signature import InputScaling  # noqa: E402
 from landsight.core.inference.tiling import Cut, cuts, default_tile  # noqa: E402
@@ -34,7 +44,7 @@ from landsight.core.training.recipe import with_architecture  # noqa: E402
 
 BANDS = ("blue", "green", "red", "nir")
 FIELD_SIDE = 400  # of the squares of one colour in the test image
-SAMPLES, SAMPLE_SIDE = 16, 192  # the chips that the worker calibrates and checks on
+CHIPS = 8  # that the worker calibrates and checks on
 STRIDE = 16
 
 
@@ -55,35 +65,41 @@ def make_resnet50(path: Path, image: np.ndarray, steps: int) -> None:
     write_trained(path, image, steps, description.to_metadata())
 
 
-def samples_of(image: np.ndarray) -> list[np.ndarray]:
+def chips_of(image: np.ndarray, side: int) -> list[np.ndarray]:
     """Chips along the image's diagonal."""
-    starts = np.linspace(0, len(image) - SAMPLE_SIDE, SAMPLES).astype(int)
-    return [image[start : start + SAMPLE_SIDE, start : start + SAMPLE_SIDE] for start in starts]
+    starts = np.linspace(0, max(min(image.shape[:2]) - side, 0), CHIPS).astype(int)
+    return [image[start : start + side, start : start + side] for start in starts]
 
 
-def load_model(worker: Service, model: Path, image: np.ndarray, device: str, fast: bool) -> tuple[Opened, Configured]:
+def load_model(worker: Service, model: Path, image: np.ndarray, device: str) -> tuple[Opened, Configured]:
     """Has the worker open a model and make it ready for the image."""
     opened = worker.call(Open(model=model, device=device, threads=os.cpu_count()))
     scaling = InputScaling("uint8", [1 / 255] * len(BANDS), [0] * len(BANDS))
-    configured = worker.call(Configure(samples=samples_of(image), scaling=scaling, fast=fast, digest=file_hash(model)))
-    return opened, configured
+    return opened, worker.call(Configure(samples=chips_of(image, KEPT_SIDE), scaling=scaling))
+
+
+def try_variant(worker: Service, model: Path, image: np.ndarray, configured: Configured) -> VariantTried:
+    """Has the worker switch to the fast variant, if that passes the check."""
+    return worker.call(TryVariant(chips_of(image, configured.chip_shape.side), CHIPS, file_hash(model)))
 
 
 def optimise(model: Path, image: np.ndarray, device: str, target: Path) -> None:
     """Writes a copy of the model with its fast variants, and prints the report on them."""
     with Service("inference.worker", "ONNX Runtime") as worker:
-        opened, _ = load_model(worker, model, image, device, fast=False)
-        print(worker.call(Optimise(samples=samples_of(image), target=target, metadata=opened.metadata)).variants)
+        opened, configured = load_model(worker, model, image, device)
+        chips = chips_of(image, configured.chip_shape.side)
+        print(worker.call(Optimise(samples=chips, target=target, metadata=opened.metadata)).variants)
 
 
 def time_worker(model: Path, image: np.ndarray, device: str, fast: bool) -> tuple[np.ndarray, float]:
     """Labels the image through the worker. Returns the labels and the seconds taken, after one tile to warm up."""
     with Service("inference.worker", "ONNX Runtime") as worker, ThreadPoolExecutor(LANES + 1) as threads:
-        _, configured = load_model(worker, model, image, device, fast)
-        if configured.why_exact:
-            print(f"Running float32, because {configured.why_exact}.")
+        _, configured = load_model(worker, model, image, device)
+        if fast and (why_exact := try_variant(worker, model, image, configured).why_exact):
+            print(f"Running float32, because {why_exact}.")
+            fast = False
         halo = configured.halo
-        tile = default_tile(device, halo, bool(configured.agreement)) + 2 * halo
+        tile = default_tile(device, halo, fast, len(image) ** 2) + 2 * halo
         side_cuts = cuts(len(image), tile, halo, STRIDE)
         tiles = list(product(side_cuts, side_cuts))
         labels = np.empty(image.shape[:2], np.uint8)

@@ -191,16 +191,3 @@ def test_our_metadata_round_trips_and_deepness_keys_say_the_same():
     theirs, _ = describe_model(Path("m"), metadata, "image")
     assert theirs.pixel_size == 0.6
     assert class_names(Path("m"), metadata, "image", 0) == {0: "Deciduous", 1: "Coniferous", 2: "Other"}
-
-
-def test_calibration_and_check_both_get_a_rare_class():
-    from landsight.core.inference.network import Network
-    from landsight.core.inference.signature import InputScaling
-    from landsight.core.inference.variants import _rarest_first
-
-    chips = [np.full((32, 32, 3), (200, 9, 9), np.uint8) for _ in range(8)]
-    chips[3][:] = chips[5][:16] = (9, 200, 9)
-    network = Network(Path(model("m.onnx")), "cpu", 1)
-    network.configure(InputScaling("uint8", [1 / 255] * 3, [0.0] * 3), chips)
-    (first, second, *_), _ = _rarest_first(chips, network)
-    assert first is chips[3] and second is chips[5]

@@ -1,6 +1,7 @@
 """The steps that make an INT8 variant, on small graphs."""
 
 import copy
+from itertools import islice
 
 import numpy as np
 import onnxruntime
@@ -13,7 +14,6 @@ from landsight.core.quantisation.calibration import activations, channel_ranges,
 from landsight.core.quantisation.equalising import equalise
 from landsight.core.quantisation.graphs import convolutions
 from landsight.core.quantisation.narrowing import narrow
-from landsight.core.quantisation.pruning import prune
 from landsight.core.quantisation.quantising import int8_candidates
 from landsight.core.quantisation.rounding import _patches, round_weights
 from landsight.core.quantisation.stem import fold_stems
@@ -83,11 +83,12 @@ def test_weights_lie_on_the_quantisers_levels_and_beat_plain_rounding(size, rate
     plain = copy.deepcopy(model)
     truth = output_of(model)
     layer = convolutions(model.graph, ())[1]
-    step = np.abs(layer.weights).max((1, 2, 3), keepdims=True) / 64
+    top = 127 if group == 48 else 64  # Depthwise layers get all eight bits.
+    step = np.abs(layer.weights).max((1, 2, 3), keepdims=True) / top
     convolutions(plain.graph, ())[1].replace_weights((layer.weights / step).round() * step)
     round_weights(model, [layer], CALIBRATION)
     levels = layer.weights / step
-    assert np.allclose(levels, levels.round(), atol=1e-3) and np.allclose(np.abs(levels).max((1, 2, 3)), 64)
+    assert np.allclose(levels, levels.round(), atol=1e-3) and np.allclose(np.abs(levels).max((1, 2, 3)), top)
     assert error(model, truth) < 0.6 * error(plain, truth)
 
 
@@ -142,59 +143,46 @@ def test_layers_that_need_their_channels_are_left_alone():
     assert model == before
 
 
-def test_slim_variants_have_a_whole_one_behind_them():
+def test_a_narrowed_variant_has_a_whole_one_behind_it():
     model = wide_head((1, 3))
-    *_, narrowed, whole = int8_candidates(model, CALIBRATION, EVENLY)
+    narrowed, whole = islice(int8_candidates(model, CALIBRATION, EVENLY), 2)
     assert weight_count(narrowed) < weight_count(whole) / 2
     assert error(narrowed, output_of(model)) < 0.3 and error(whole, output_of(model)) < 0.1
+
+
+@pytest.mark.parametrize("between", ["Relu", "Sigmoid"])
+def test_a_tensor_that_rounding_ruins_is_found_and_left_in_float(between):
     graph = Graph()
-    graph.convolve(graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 16, 3), 16, 3)
-    pruned, whole = int8_candidates(graph.model(), CALIBRATION, EVENLY)
-    assert weight_count(pruned) < 0.8 * weight_count(whole)
-
-
-def with_twins(graph, distinct, copies):
-    """A layer on the image whose filters each occur several times, at different strengths."""
-    name = graph.convolve("image", 3, distinct * copies, 5, gains=20)
-    strengths = graph.rng.uniform(0.5, 2, distinct * copies)
-    for tensor in graph.tensors[-2:]:
-        rows = numpy_helper.to_array(tensor)[np.arange(distinct * copies) % distinct]
-        tensor.CopyFrom(numpy_helper.from_array((rows.T * strengths).T.astype(np.float32), tensor.name))
-    return name
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_channels_that_repeat_others_are_pruned_and_made_up_for(seed):
-    graph = Graph(seed)
-    graph.convolve(graph.add("Relu", with_twins(graph, 8, 8)), 64, 8, 3, 2)
+    heavy = graph.add("Relu", graph.convolve(graph.add("Relu", graph.convolve("image", 3, 64, 3)), 64, 64, 3))
+    # One channel is a thousand times as wide as the others, and then hardly counts.
+    uneven = graph.convolve(heavy, 64, 4, gains=np.array([1000, 1, 1, 1]))
+    evened = graph.convolve(graph.add(between, uneven), 4, 8)
+    graph.tensors[-2].CopyFrom(
+        numpy_helper.from_array(
+            numpy_helper.to_array(graph.tensors[-2]) * np.float32([1e-4, 1, 1, 1])[:, None, None],
+            graph.tensors[-2].name,
+        )
+    )
+    graph.convolve(graph.add("Relu", evened), 8, 3)
     model = graph.model()
-    truth = output_of(model)
-    assert prune(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
-    writer, reader = convolutions(model.graph, ())
-    assert writer.tensor.dims[0] == reader.tensor.dims[1] in (16, 32, 48)
-    # Without the refit, a quarter of the channels would take a quarter of the variance along: an error of 0.5.
-    assert error(model, truth) < 0.1
+    whole, *_, mixed = int8_candidates(model, CALIBRATION, EVENLY)
+    assert error(mixed, output_of(model)) < error(whole, output_of(model)) / 5
+    in_int8 = [tensor for tensor in mixed.graph.initializer if tensor.data_type == TensorProto.INT8]
+    assert [64, 64, 3, 3] in [list(tensor.dims) for tensor in in_int8]
 
 
-@pytest.mark.parametrize("obstacle", ["needed", "shortcut", "groups", "softmax", "joined"])
-def test_channels_that_cannot_go_are_not_pruned(obstacle):
+@pytest.mark.parametrize("channels", [64, 24])
+@pytest.mark.parametrize("group", ["depthwise", "dense"])
+def test_the_largest_weights_on_the_largest_values_do_not_overflow(channels, group):
     graph = Graph()
-    if obstacle == "needed":
-        noise = graph.add("Sin", graph.convolve("image", 3, 256, 5, gains=3000))
-        inner = graph.add("Relu", graph.convolve(noise, 256, 64))
-    else:
-        inner = graph.add("Relu", with_twins(graph, 8, 8))
-    if obstacle == "softmax":
-        inner = graph.add("Softmax", inner, axis=1)
-    if obstacle == "joined":
-        inner = graph.add("Concat", inner, with_twins(graph, 8, 8), axis=1)
-    last = graph.convolve(inner, 128 if obstacle == "joined" else 64, 64, group=2 if obstacle == "groups" else 1)
-    if obstacle == "shortcut":
-        graph.add("Add", last, inner)
-    model = graph.model()
-    before = copy.deepcopy(model)
-    assert not prune(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
-    assert model == before
+    bright = graph.convolve("image", 3, channels)
+    graph.convolve(
+        graph.convolve(bright, channels, channels, 3, group=channels if group == "depthwise" else 1), channels, 3
+    )
+    for tensor in graph.tensors:
+        tensor.CopyFrom(numpy_helper.from_array(np.ones(tensor.dims, np.float32), tensor.name))
+    variant = next(int8_candidates(graph.model(), CALIBRATION, EVENLY))
+    assert np.allclose(output_of(variant, FEEDS[0]), output_of(graph.model(), FEEDS[0]), rtol=0.02)
 
 
 @pytest.mark.parametrize("shape", [(40, 48), (37, 45), (1, 2)])
@@ -226,7 +214,7 @@ def test_a_residual_branch_gets_no_levels_for_what_the_relu_drops(shortcut_is_re
     [seen] = activations(model, [branch, shortcut], [UNSEEN])
     cut = sum(seen[name].clip(*ranges[name][:, :, None, None]) for name in seen)
     assert np.allclose(cut.clip(0), sum(seen.values()).clip(0), atol=1e-5)
-    [variant] = int8_candidates(model, CALIBRATION, EVENLY)
+    variant = next(int8_candidates(model, CALIBRATION, EVENLY))
     assert error(variant, output_of(model)) < 0.1
 
 

@@ -72,6 +72,7 @@ def main() -> None:
     parser.add_argument("--trial", action="store_true", help="keep the validation places out, and score on them")
     parser.add_argument("--score-only", action="store_true")
     parser.add_argument("--band-order", action="store_true", help="only fit resources/band_order.json again")
+    parser.add_argument("--variants", action="store_true", help="only make the fast variants again")
     args = parser.parse_args()
     if not (args.forest / "flair-herault").is_dir():
         parser.error(f"{args.forest} has no flair-herault folder. models/forest.md says what the data are.")
@@ -82,7 +83,11 @@ def main() -> None:
         write_order_weights([scene for scene in scenes if scene.role == TRAINING])
         return
     learnt, scored = ((TRAINING,), VALIDATION) if args.trial else ((TRAINING, VALIDATION), TEST)
-    if not args.score_only:
+    if args.variants:
+        from landsight.tools.forest.packaging import write_variants
+
+        write_variants([scene for scene in scenes if scene.role in learnt], args.model, Progress(say, say))
+    elif not args.score_only:
         train([scene for scene in scenes if scene.role in learnt], args.model, args.start, args.steps)
     report([scene for scene in scenes if scene.role == scored], args.model.resolve())
 

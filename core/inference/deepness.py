@@ -18,10 +18,11 @@ from onnx import TensorProto, helper
 
 from ..errors import LandsightError
 from ..language import tr
+from ..quantisation.node_list import NodeList
 from .description import DEEPNESS_TILE, Description
 from .input_scaling import WHITE
 from .network import Network
-from .variant_graph import NodeList, add_background, add_model_input, add_score_planes, load_for_labels
+from .variant_graph import add_background, add_model_input, add_score_planes, load_for_labels
 
 _INPUT = "landsight_image"
 _OUTPUT = "landsight_probabilities"

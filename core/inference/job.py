@@ -96,7 +96,8 @@ def segment(
             raise LandsightError(
                 tr("This model returns labels without scores, so it has no CONFIDENCE. Leave that output out.")
             )
-        side = tile or default_tile(predictor.device, predictor.halo, predictor.precision == "fast")
+        is_fast = predictor.precision == "fast"
+        side = tile or default_tile(predictor.device, predictor.halo, is_fast, imagery.grid.height * imagery.grid.width)
         shape = _window_shape(imagery, side, exact=tile is not None)
         labeller = Labeller(
             settings, imagery, halo=predictor.halo, stride=predictor.description.stride, confidence=bool(confidence)

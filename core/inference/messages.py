@@ -1,6 +1,7 @@
 """What the parent process asks of the inference worker, and what it gets back.
 
-A run sends `Open`, then `Configure`, then any number of `Label`, `Optimise` or `ExportForDeepness`.
+A run sends `Open`, then `Configure`, perhaps `TryVariant`, and then any number of `Label`, `Optimise` or
+`ExportForDeepness`.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from ..legend import Legend
 from ..runtime.cards import Card
 from ..runtime.messages import Request
+from .check_chips import ChipShape
 from .description import Description
 from .signature import InputScaling, InputSpec, OutputSpec
 
@@ -51,8 +53,7 @@ class Configured:
     unused_names: list[str]  # class names that do not fit the model's channels
     halo: int  # pixels of context that a tile needs on each side
     tile_limit: int | None  # the longest side of a tile that fits in memory
-    why_exact: str  # why the fast variant was asked for and is not used; otherwise empty
-    agreement: str  # how well the fast variant agrees with float32; empty if it is not used
+    chip_shape: ChipShape  # of the chips that `TryVariant` and `Optimise` take
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,23 @@ class Configure(Request[Configured]):
 
     samples: list[np.ndarray]  # (rows, columns, channels) chips of the image
     scaling: InputScaling
-    fast: bool  # whether to try the fast variant
+
+
+@dataclass(frozen=True)
+class VariantTried:
+    """Whether the fast variant is now in use. One of the two texts is empty."""
+
+    agreement: str  # how well it agrees with float32
+    why_exact: str  # why it is not used
+    tile_limit: int | None  # as in `Configured`, for the graph that is in use
+
+
+@dataclass(frozen=True)
+class TryVariant(Request[VariantTried]):
+    """Switches to the device's fast variant, if it passes the check."""
+
+    chips: list[np.ndarray]  # (rows, columns, channels), from all over the image
+    count: int  # how many of them to check
     digest: str  # the hash of the model's file, which the variant must have been made from
 
 

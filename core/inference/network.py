@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from ..runtime.cards import Card, find_card
 from ..runtime.service import LANES
 from . import card_memory, enlarging, probing
 from .agreement import Agreement, compare
+from .check_chips import ChipShape, chosen_for_check
 from .description import KEY
 from .graph_facts import GraphFacts, read_graph_facts
 from .other_tools import class_names, describe_model, legend_from
@@ -177,14 +178,17 @@ class Network:
         model_bytes = self.path.stat().st_size
         self.tile_limit = card_memory.largest_tile(self._tensor_sizes, self._card_memory, model_bytes, bytes_per_value)
 
-    def try_variant(self, samples: Sequence[np.ndarray], digest: str) -> str:
-        """Switches to this device's fast variant if it agrees on the samples. Otherwise returns why not.
+    @property
+    def chip_shape(self) -> ChipShape:
+        """The shape of the chips on which a variant is made and checked."""
+        return ChipShape.of(self.input_spec, self.halo, self.output_spec.margin)
+
+    def try_variant(self, chips: Sequence[np.ndarray], count: int, digest: str) -> str:
+        """Switches to this device's fast variant if it agrees on `count` of the chips. Otherwise returns why not.
 
         `digest` is the hash of the model's file.
         """
         path = variant_path(self.path, VARIANT_OF_DEVICE[self.device])
-        if not path.is_file():
-            return tr("there is no {path} beside the model (optimisemodel makes one)", path=path.name)
         try:
             session = open_session(path, self.device, self.threads, half=True, memory=self._card_memory)
             made_for = json.loads(session.get_modelmeta().custom_metadata_map.get(VARIANT_KEY, "{}"))
@@ -192,7 +196,10 @@ class Network:
                 return tr("{path} was made from another model file (optimisemodel makes a new one)", path=path.name)
             if not self.scaling.equals(InputScaling(**made_for["feed"])):
                 return tr("{path} was made for another SCALE, MEAN or STD", path=path.name)
-            agreement = self.agreement(session, samples)
+            if len(chips) > count:
+                first_look = self._in_lanes(partial(self.variant_labels, session), self.without_halo(chips))
+                chips = [chips[index] for index in chosen_for_check(first_look, count)]
+            agreement = self.agreement(session, self.checked_scores(chips), chips)
         except Exception as error:  # Whatever is wrong with a variant, the model itself still works.
             return tr("{path} does not run ({error})", path=path.name, error=error)
         if not agreement.passed:
@@ -205,17 +212,35 @@ class Network:
         self._limit_tiles()
         return ""
 
-    def agreement(self, variant: Any, samples: Sequence[np.ndarray]) -> Agreement:
-        """Compares a variant's session with float32 on (rows, columns, channels) chips."""
-        groups = _in_groups(self.cropped(samples), self.input_spec.batch)
-        with ThreadPoolExecutor(LANES) as lanes:
-            scores = list(chain.from_iterable(lanes.map(self.scores, groups)))
-            fast = list(chain.from_iterable(lanes.map(partial(self.variant_labels, variant), groups)))
+    def checked_scores(self, chips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The float32 graph's output on the kept part of each of (rows, columns, channels) chips."""
+        return self._kept(self._in_lanes(self.scores, chips))
+
+    def agreement(self, variant: Any, scores: Sequence[np.ndarray], chips: Sequence[np.ndarray]) -> Agreement:
+        """Compares a variant's session with the `checked_scores` of the same chips."""
+        fast = self._kept(self._in_lanes(partial(self.variant_labels, variant), chips))
         meaning = self.output_spec.meaning
         exact = [decide(score, meaning, self.description.threshold) for score in scores]
         if meaning == "labels":
             return compare(exact, fast, None)
         return compare(exact, fast, [probabilities(score, meaning) for score in scores])
+
+    def without_halo(self, chips: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Only the kept part of each chip, which is quicker to run. A model of fixed size gains nothing by that."""
+        if self.input_spec.has_fixed_size:
+            return list(chips)
+        return [chip[self.chip_shape.kept(*chip.shape[:2])] for chip in chips]
+
+    def _kept(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [output[(..., *self.chip_shape.kept(*output.shape[-2:]))] for output in outputs]
+
+    def _in_lanes(
+        self, run: Callable[[Sequence[np.ndarray]], list[np.ndarray]], chips: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        """Runs a graph on chips, several batches at a time, and returns its output for each chip."""
+        groups = _in_groups(self.cropped(chips), self.input_spec.batch)
+        with ThreadPoolExecutor(LANES) as lanes:
+            return list(chain.from_iterable(lanes.map(run, groups)))
 
     def cropped(self, chips: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The chips as tiles: with the margin that the model crops, and cut down where its size is fixed."""

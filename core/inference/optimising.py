@@ -17,11 +17,10 @@ from ..rasters.raster import Raster
 from .imagery import Imagery
 from .messages import ExportForDeepness, Optimise, VariantReport
 from .network import VARIANT_OF_DEVICE
-from .predictor import MAX_SAMPLES, SAMPLE_SIDE, ModelSettings, Predictor
+from .predictor import ModelSettings, Predictor
 
 VARIANT_NAMES = {"int8": translatable("INT8 (for the CPU)"), "fp16": translatable("float16 (for CUDA)")}
-# More chips than a run checks a variant on: half of them calibrate it, and the other half check it.
-_SAMPLES = 4 * MAX_SAMPLES
+_SAMPLES = 48  # chips, of which some calibrate a variant and others check it
 
 
 def optimise(
@@ -35,7 +34,7 @@ def optimise(
         imagery = predictor.configure(predictor.imagery_of(raster, progress), progress)
         if deepness:
             _export_for_deepness(predictor, imagery, deepness, progress)
-        samples, _ = imagery.sample(_SAMPLES, SAMPLE_SIDE, progress)
+        samples, _ = imagery.sample(_SAMPLES, predictor.chip_shape.side, progress)
         description = predictor.description
         roles = tuple(band_roles(raster)[band - 1] for band in imagery.bands)
         if not description.bands and all(roles):

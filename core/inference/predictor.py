@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,20 +23,22 @@ from ..runtime.imports import CHECK
 from ..runtime.resume import file_hash
 from ..runtime.service import ChildStopped, Service
 from .band_choice import choose_bands, choose_from_sets
+from .check_chips import ChipShape
 from .description import Description
 from .imagery import Imagery, NoValidPixels, grid_at, require_fine_enough
 from .input_scaling import IMAGENET_MEAN, IMAGENET_STD, input_scaling_for, scaling_text, takes_raw_values
-from .messages import Configure, Configured, Label, Open, Opened
+from .messages import Configure, Configured, Label, Open, Opened, TryVariant, VariantTried
+from .network import VARIANT_OF_DEVICE, variant_path
 from .other_tools import HUGGING_FACE_INPUT
 from .plausibility import doubts_about
 from .radiometry import Levels, byte_stretch, given_levels, levels_for
 from .signature import OutputSpec
 from .stacks import choose_learnt_bands
 
-# A model is tried on chips from all over the image before the run: about an eighth of its pixels, within these limits.
+# The imagery is judged by chips from all over it: about an eighth of its pixels, within these limits.
 SAMPLE_SIDE = 192
 MIN_SAMPLES = 4
-MAX_SAMPLES = 16
+_MAX_SAMPLES = 16
 _PIXELS_PER_SAMPLED_PIXEL = 8
 
 
@@ -69,6 +72,7 @@ class Predictor:
     # Set by `configure`:
     output_spec: OutputSpec
     halo: int
+    chip_shape: ChipShape
     precision: str  # fast or exact
 
     def __init__(
@@ -169,7 +173,7 @@ class Predictor:
     def configure(self, imagery: Imagery, progress: Progress = SILENT, area: Window | None = None) -> Imagery:
         """Settles what the output means and which variant runs. Returns the imagery with its nodata fill set."""
         chips_in_image = imagery.grid.height * imagery.grid.width // SAMPLE_SIDE**2
-        count = int(np.clip(chips_in_image // _PIXELS_PER_SAMPLED_PIXEL, MIN_SAMPLES, MAX_SAMPLES))
+        count = int(np.clip(chips_in_image // _PIXELS_PER_SAMPLED_PIXEL, MIN_SAMPLES, _MAX_SAMPLES))
         try:
             samples, fill = imagery.sample(count, SAMPLE_SIDE, progress, area)
         except NoValidPixels as error:
@@ -184,25 +188,43 @@ class Predictor:
             for doubt in doubts_about(samples, names, imagery.raster.name):
                 progress.warn(doubt)
         scaling = input_scaling_for(self.description, self.input_spec, imagery.dtype)
-        request = Configure(samples=samples, scaling=scaling, fast=self._settings.fast, digest=self.digest)
-        configured = self.service.call(request, progress)
+        configured = self.service.call(Configure(samples=samples, scaling=scaling), progress)
         self.output_spec = configured.output_spec
         self.halo = configured.halo
-        self.precision = "fast" if configured.agreement else "exact"
+        self.chip_shape = configured.chip_shape
         self.description = replace(self.description, classes=configured.classes)
         if not self.description.architecture:
             self._log_reading(configured, progress)
-        if configured.why_exact:
+        tried = VariantTried(agreement="", why_exact="", tile_limit=configured.tile_limit)
+        if self._settings.fast:
+            path = variant_path(self._settings.path, VARIANT_OF_DEVICE[self.device])
+            if not path.is_file():
+                why = tr("there is no {path} beside the model (optimisemodel makes one)", path=path.name)
+                tried = replace(tried, why_exact=why)
+            elif fill:
+                tried = self._try_variant(imagery, progress, area)
+        self.precision = "fast" if tried.agreement else "exact"
+        self._log_precision(tried, progress)
+        return replace(imagery, fill=fill)
+
+    def _try_variant(self, imagery: Imagery, progress: Progress, area: Window | None) -> VariantTried:
+        shape = self.chip_shape
+        pixels = math.prod((area or imagery.grid.whole).shape)
+        chips, _ = imagery.sample(shape.count_to_read(pixels), shape.side, progress, area)
+        return self.service.call(TryVariant(chips, shape.count_to_check(pixels), self.digest), progress)
+
+    def _log_precision(self, tried: VariantTried, progress: Progress) -> None:
+        if tried.why_exact:
             # The map is right either way, so this is no warning.
-            progress.info(tr("Running exact (float32) instead of fast, because {reason}.", reason=configured.why_exact))
-        if self.device == "cuda" and configured.tile_limit:
+            progress.info(tr("Running exact (float32) instead of fast, because {reason}.", reason=tried.why_exact))
+        if self.device == "cuda" and tried.tile_limit:
             progress.info(
-                tr("Tiles of up to {tile_limit} pixels fit on the graphics card.", tile_limit=configured.tile_limit)
+                tr("Tiles of up to {tile_limit} pixels fit on the graphics card.", tile_limit=tried.tile_limit)
             )
         variant = ""
-        if configured.agreement:
+        if tried.agreement:
             number_type = "INT8" if self.device == "cpu" else "float16"
-            variant = f" ({number_type}; {configured.agreement})"
+            variant = f" ({number_type}; {tried.agreement})"
         progress.info(
             tr(
                 "Device: {device}. Precision: {precision}{variant}.",
@@ -211,7 +233,6 @@ class Predictor:
                 variant=variant,
             )
         )
-        return replace(imagery, fill=fill)
 
     def _log_reading(self, configured: Configured, progress: Progress) -> None:
         """Says how another tool's model is read."""

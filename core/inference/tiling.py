@@ -10,7 +10,9 @@ from ..arithmetic import divide_up, round_up
 _CUDA_TILE = 4096
 CPU_TILE = 1280
 _CPU_INT8_TILE = 2048
-_WIDE_HALO = 96  # only a wider halo wastes enough to be worth the larger INT8 tile
+# Few large tiles would leave a core idle, which is worth it only for a halo wider than this.
+_WIDE_HALO = 96
+_MANY_TILES = 8
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,17 @@ class Cut:
         return slice(self.kept.start - self.seen.start, self.kept.stop - self.seen.start)
 
 
-def default_tile(device: str, halo: int, fast: bool) -> int:
+def default_tile(device: str, halo: int, fast: bool, image_pixels: int) -> int:
     """How many pixels per side to keep from a tile, when the user does not say."""
     if device == "cuda":
         return _CUDA_TILE
-    return _CPU_INT8_TILE if fast and halo > _WIDE_HALO else CPU_TILE
+    large_tiles_pay = halo > _WIDE_HALO or image_pixels >= _MANY_TILES * _CPU_INT8_TILE**2
+    return _CPU_INT8_TILE if fast and large_tiles_pay else CPU_TILE
+
+
+def halo_within(tile: int, halo: int) -> int:
+    """The halo, narrowed if need be so that at least half of a tile's side is kept."""
+    return min(halo, tile // 4)
 
 
 def cuts(length: int, tile: int, halo: int, stride: int, even: bool = True) -> list[Cut]:
@@ -41,7 +49,7 @@ def cuts(length: int, tile: int, halo: int, stride: int, even: bool = True) -> l
     >>> [(cut.seen.start, cut.kept.start, cut.kept.stop, cut.seen.stop) for cut in cuts(100, 64, halo=8, stride=8)]
     [(0, 0, 56, 64), (48, 56, 100, 100)]
     """
-    halo = min(halo, tile // 4)  # at least half of a tile is kept
+    halo = halo_within(tile, halo)
     stride = min(stride, tile - 2 * halo)
     step = (tile - 2 * halo) // stride * stride
     count = 1 + max(divide_up(length - tile, step), 0)

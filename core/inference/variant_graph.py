@@ -8,20 +8,21 @@ from __future__ import annotations
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper, version_converter
+from onnx import TensorProto, helper, version_converter
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from ..quantisation.half_precision import to_float32
+from ..quantisation.node_list import NodeList
+from .coarse_scores import add_labels_from_coarse, find_coarse_scores
 from .enlarging import has_aligned_corners
 from .signature import InputScaling, InputSpec, OutputSpec, cut_off
 
 MIN_OPSET = 13  # per-channel quantisation needs it
 _MIN_IR_VERSION = 7  # the file format that came with that opset
-_PIXELS = "landsight_pixels"
+PIXELS = "landsight_pixels"
 _LABELS = "landsight_labels"
 
 
@@ -56,69 +57,48 @@ def _before_final_softmax(graph: onnx.GraphProto, output_spec: OutputSpec) -> st
     return output_spec.name
 
 
-def wrap(
-    model: onnx.ModelProto,
-    scores: str,
-    *,
-    input_spec: InputSpec,
-    output_spec: OutputSpec,
-    scaling: InputScaling,
-    threshold: float,
-) -> None:
-    """Puts the scaling before a model's graph, and the choice of a label from the tensor `scores` after it."""
+def take_pixels(model: onnx.ModelProto, input_spec: InputSpec, scaling: InputScaling) -> None:
+    """Puts the scaling before a graph from `load_for_labels`, so that it takes NHWC pixels named `PIXELS`."""
     graph = model.graph
-    builder = NodeList(graph)
+    builder = NodeList(graph, "landsight_input")
     _add_scaling(builder, input_spec, scaling)
-    builder.nodes.extend(copy.deepcopy(node) for node in graph.node)
-    if output_spec.shrink > 1 and output_spec.meaning != "labels":
-        size = builder.add("Gather", builder.add("Shape", _PIXELS), np.array([1, 2], np.int64))
-        scores = add_score_planes(builder, scores, size, input_spec, output_spec)
-        output_spec = replace(output_spec, channel_axis=1)
-    _add_labelling(builder, scores, output_spec, threshold)
-    pixel_shape = [None, None, None, input_spec.channels]
+    builder.nodes.extend(copy.deepcopy(graph.node))
+    shape = [None, None, None, input_spec.channels]
     builder.finish(
-        helper.make_tensor_value_info(_PIXELS, _tensor_type(scaling.dtype), pixel_shape),
-        helper.make_tensor_value_info(_LABELS, TensorProto.UINT8, [None, None, None]),
+        helper.make_tensor_value_info(PIXELS, _tensor_type(scaling.dtype), shape), copy.copy(graph.output[0])
     )
 
 
-class NodeList:
-    """Collects the nodes that will replace a graph's own. Constants go straight into the graph."""
+def give_labels(
+    model: onnx.ModelProto, input_spec: InputSpec, output_spec: OutputSpec, threshold: float, coarse: bool = False
+) -> None:
+    """Puts the choice of a label after a graph that takes pixels.
 
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self._graph = graph
-        self.nodes: list[onnx.NodeProto] = []
-
-    def add(self, operator: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
-        """Appends a node and returns its output's name. An input is a tensor's name or a constant."""
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        output = output or f"landsight_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    def finish(self, graph_input: onnx.ValueInfoProto, graph_output: onnx.ValueInfoProto) -> None:
-        """Gives the graph these nodes, and this one input and output."""
-        graph = self._graph
-        del graph.node[:]
-        graph.node.extend(self.nodes)
-        del graph.input[:]
-        graph.input.append(graph_input)
-        del graph.output[:]
-        graph.output.append(graph_output)
-
-    def _constant(self, array: np.ndarray) -> str:
-        name = f"landsight_constant_{len(self._graph.initializer)}"
-        self._graph.initializer.append(numpy_helper.from_array(array, name))
-        return name
+    `coarse` says that `train` made the network and that a CPU will run it, so it pays to skip enlarging its scores.
+    """
+    graph = model.graph
+    builder = NodeList(graph, "landsight_output")
+    builder.nodes.extend(copy.deepcopy(graph.node))
+    scores = graph.output[0].name
+    size = builder.add("Gather", builder.add("Shape", PIXELS), np.array([1, 2], np.int64))
+    if coarse and output_spec.channels > 1 and (coarse_scores := find_coarse_scores(graph)):
+        builder.add("Identity", add_labels_from_coarse(builder, coarse_scores, size), output=_LABELS)
+    else:
+        if output_spec.shrink > 1 and output_spec.meaning != "labels":
+            scores = add_score_planes(builder, scores, size, input_spec, output_spec)
+            output_spec = replace(output_spec, channel_axis=1)
+        _add_labelling(builder, scores, output_spec, threshold)
+    builder.finish(copy.copy(graph.input[0]), helper.make_tensor_value_info(_LABELS, TensorProto.UINT8, [None] * 3))
+    OnnxModel(model).prune_graph()
 
 
 def _add_scaling(builder: NodeList, input_spec: InputSpec, scaling: InputScaling) -> None:
     """Adds the nodes that turn NHWC pixels into the model's own input."""
     if input_spec.channels_last:
-        value = _PIXELS
+        value = PIXELS
         per_channel = [-1]
     else:
-        value = builder.add("Transpose", _PIXELS, perm=[0, 3, 1, 2])
+        value = builder.add("Transpose", PIXELS, perm=[0, 3, 1, 2])
         per_channel = [-1, 1, 1]
     # A reshape to the same shape: without it ONNX Runtime moves the transpose past the scaling, which is
     # ten times as slow with the channels last.

@@ -11,7 +11,19 @@ from ..progress import Progress
 from ..runtime.imports import require
 from ..runtime.service import Handler, serve
 from .description import read_description
-from .messages import Configure, Configured, ExportForDeepness, Label, Labelled, Open, Opened, Optimise, Optimised
+from .messages import (
+    Configure,
+    Configured,
+    ExportForDeepness,
+    Label,
+    Labelled,
+    Open,
+    Opened,
+    Optimise,
+    Optimised,
+    TryVariant,
+    VariantTried,
+)
 from .network import Network
 
 
@@ -36,16 +48,20 @@ class _Worker:
     def configure(self, request: Configure, progress: Progress) -> Configured:
         network = self.network
         network.configure(request.scaling, request.samples)
-        why_exact = network.try_variant(request.samples, request.digest) if request.fast else ""
         return Configured(
             output_spec=network.output_spec,
             classes=network.description.classes,
             unused_names=network.unused_names,
             halo=network.halo + network.output_spec.margin,
             tile_limit=network.tile_limit,
-            why_exact=why_exact,
-            agreement="" if network.variant is None else str(network.variant_agreement),
+            chip_shape=network.chip_shape,
         )
+
+    def try_variant(self, request: TryVariant, progress: Progress) -> VariantTried:
+        network = self.network
+        why_exact = network.try_variant(request.chips, request.count, request.digest)
+        agreement = "" if why_exact else str(network.variant_agreement)
+        return VariantTried(agreement=agreement, why_exact=why_exact, tile_limit=network.tile_limit)
 
     def label(self, request: Label, progress: Progress) -> Labelled:
         return Labelled(self.network.label(request.pixels, request.confidence))
@@ -75,6 +91,7 @@ def main(requests: IO[bytes], replies: IO[bytes]) -> None:
         replies,
         Handler(Open, worker.open),
         Handler(Configure, worker.configure),
+        Handler(TryVariant, worker.try_variant),
         Handler(Label, worker.label),
         Handler(Optimise, worker.optimise),
         Handler(ExportForDeepness, worker.export_for_deepness),

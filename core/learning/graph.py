@@ -101,23 +101,29 @@ class Graph:
         return self._node("Log", self._node("Add", variance, self._constant(_VARIANCE_FLOOR)))
 
     def _network_layers(self, recipe: Recipe) -> list[_Feature]:
-        """Copies a DeepLab up to its classifier. The decoder's input and output, and the scores, are the features."""
+        """Copies a DeepLab's INT8 variant up to its classifier.
+
+        The decoder's input and output, and the scores, are the features.
+        """
         network = onnx.load(str(recipe.network)).graph
         decoder, classifier = [node for node in network.node if node.op_type == "Conv"][-2:]
         choice = np.eye(self._bands + 1)[1:, list(recipe.network_bands)]
         as_given = choice.shape[0] == choice.shape[1] and np.array_equal(choice, np.eye(self._bands))
-        own_input = PIXELS if as_given else self._mixed(PIXELS, choice)
+        own_bands = PIXELS if as_given else self._mixed(PIXELS, choice)
+        own_input = self._node("QuantizeLinear", own_bands, self._constant(1 / 255), self._constant(0, np.uint8))
+        # The variant begins by putting its bytes in NCHW order.
+        entry = next(node.output[0] for node in network.node if node.op_type == "Transpose")
         needed = {classifier.output[0]}
         nodes = []
         for node in reversed(network.node):
-            if PIXELS not in node.output and needed.intersection(node.output):
+            if entry not in node.output and needed.intersection(node.output):
                 needed.update(node.input)
-                node.input[:] = [own_input if name == PIXELS else name for name in node.input]
+                node.input[:] = [own_input if name == entry else name for name in node.input]
                 nodes.append(node)
         self._nodes += reversed(nodes)
         self._constants += [tensor for tensor in network.initializer if tensor.name in needed]
         shapes = {tensor.name: tensor.dims for tensor in network.initializer}
-        # In an INT8 graph, weights reach their layer through one more node.
+        # In INT8, weights reach their layer through one more node.
         shapes |= {node.output[0]: shapes[node.input[0]] for node in nodes if node.input and node.input[0] in shapes}
         classes, width = shapes[classifier.input[1]][:2]
         return [

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
@@ -176,13 +175,9 @@ def network_view(image: Raster, channels: Channels, service: Service, progress: 
         learnt_ground=shipped.learnt_ground,
     )
     inputs = tuple(colours.index(name) + 1 if name in taken else 0 for name in shipped.bands)
-    return _view(image, bands, description, Recipe(len(bands), _network_file(), inputs), service, progress)
-
-
-def _network_file() -> Path:
-    """The shipped network's INT8 graph is four times as fast. The head is fitted to its rounded values."""
-    fast = variant_path(SHIPPED_MODEL, "int8")
-    return fast if fast.is_file() else SHIPPED_MODEL
+    # The INT8 graph is up to four times as fast. The head is fitted to its rounded values.
+    recipe = Recipe(len(bands), variant_path(SHIPPED_MODEL, "int8"), inputs)
+    return _view(image, bands, description, recipe, service, progress)
 
 
 def _own_pixel_size(image: Raster) -> float | None:

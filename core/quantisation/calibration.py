@@ -52,12 +52,16 @@ def activations(model: onnx.ModelProto, names: Sequence[str], feeds: Feeds) -> I
     model.graph.output.extend(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in names)
     exposed = model.SerializeToString()
     del model.graph.output[own_outputs:]
-    options = onnxruntime.SessionOptions()
-    # Idle threads would spin, and take the cores from the numpy work between the runs.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(exposed, options, ["CPUExecutionProvider"])
+    session = quiet_session(exposed)
     for feed in feeds:
         yield dict(zip(names, session.run(names, feed), strict=True))
+
+
+def quiet_session(graph: bytes) -> onnxruntime.InferenceSession:
+    """A session whose idle threads do not spin, and so leave the cores to the numpy work between the runs."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 def work_shares(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> dict[str, float]:

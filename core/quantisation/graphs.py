@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
@@ -51,6 +51,11 @@ class Convolution:
         """How many input channels a filter reads."""
         return int(self.tensor.dims[1])
 
+    @property
+    def is_depthwise(self) -> bool:
+        """Whether each of several channels has one filter of its own."""
+        return self.groups > 1 and self.groups == self.tensor.dims[0] and self.channels == 1
+
     # The node's attributes, with the defaults that ONNX gives them.
 
     @property
@@ -82,19 +87,15 @@ class Convolution:
         new_channels_last = np.tensordot(self.weights, mixing.astype(np.float32), (1, 0))
         self.replace_weights(np.moveaxis(new_channels_last, 3, 1))
 
-    def keep_filters(self, kept: np.ndarray) -> None:
-        """Drops the output channels where `kept` is false."""
-        self._change_filters(lambda rows: rows[kept])
-
     def scale_filters(self, scales: np.ndarray) -> None:
         """Multiplies each output channel by its scale."""
-        self._change_filters(lambda rows: (rows.T * scales).T)
-
-    def _change_filters(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
-        """Applies a change to the weights and the bias, which both have the filters on their first axis."""
-        _replace(self.tensor, change(self.weights))
+        self.replace_weights(self.weights * scales[:, None, None, None])
         if self.bias is not None:
-            _replace(self.bias, change(numpy_helper.to_array(self.bias)))
+            _replace(self.bias, numpy_helper.to_array(self.bias) * scales)
+
+    def shift_filters(self, shifts: np.ndarray) -> None:
+        """Adds to each output channel its shift. The layer must have a bias."""
+        _replace(self.bias, numpy_helper.to_array(self.bias) + shifts)
 
 
 def _replace(tensor: onnx.TensorProto, contents: np.ndarray) -> None:
@@ -144,6 +145,12 @@ def insert_before(
     graph.node.insert(first_reader, helper.make_node("Conv", [source, f"{name}_weights"], [name], name, **attributes))
     # The shapes on record for the readers' weights no longer hold.
     del graph.value_info[:]
+
+
+def name_nodes(graph: onnx.GraphProto) -> None:
+    """Gives each node a name of its own."""
+    for index, node in enumerate(graph.node):
+        node.name = f"{node.op_type}_{index}"
 
 
 def producers(graph: onnx.GraphProto) -> dict[str, onnx.NodeProto]:

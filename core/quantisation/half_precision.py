@@ -10,6 +10,8 @@ from onnx import TensorProto, numpy_helper
 from onnxruntime.transformers import float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
+from .graphs import name_nodes
+
 _OTHER_FLOATS = (TensorProto.FLOAT16, TensorProto.DOUBLE)
 _TYPE_ATTRIBUTES = ("to", "dtype")  # as of Cast and RandomNormal
 
@@ -18,8 +20,7 @@ def to_float16(model: onnx.ModelProto) -> onnx.ModelProto:
     """The graph with float16 weights and arithmetic. Its input and output keep their types."""
     logging.getLogger(float16.__name__).setLevel(logging.ERROR)
     # The converter names its casts after the nodes, so each node needs a name of its own.
-    for index, node in enumerate(model.graph.node):
-        node.name = f"{node.op_type}_{index}"
+    name_nodes(model.graph)
     converted = OnnxModel(float16.convert_float_to_float16(model, keep_io_types=True))
     # The converter appends its casts at the end, and ONNX wants each node after those that it reads.
     converted.topological_sort()

@@ -1,8 +1,8 @@
 """Turns a float32 graph into an INT8 one, calibrated on sample imagery.
 
-The steps, each in its own module: `equalising` evens out the channels' ranges, `narrowing` and `pruning` remove work
-that changes little, `stem` reshapes the first layer, and `rounding` puts the weights on INT8 levels. ONNX Runtime's
-quantiser then writes the graph.
+The steps, each in its own module: `equalising` evens out the channels' ranges, `narrowing` removes work that changes
+little, `pixel_scaling` and `stem` simplify the first layer, `rounding` puts the weights on INT8 levels, and
+`sensitivity` finds the layers that should stay in float32. ONNX Runtime's quantiser then writes the graph.
 """
 
 from __future__ import annotations
@@ -20,31 +20,36 @@ from onnxruntime import quantization
 
 from .calibration import Emphasis, Feeds, channel_ranges
 from .equalising import equalise
-from .graphs import convolutions, producers, residual_branches
+from .graphs import convolutions, name_nodes, producers, residual_branches
 from .narrowing import narrow
-from .pruning import prune
+from .pixel_scaling import fold_scaling
 from .rounding import round_weights
+from .sensitivity import levels_of, sensitive_nodes
 from .stem import fold_stems
 
 _WITH_WEIGHTS = ["Conv", "ConvTranspose", "MatMul", "Gemm"]
-_QUANTISED = [*_WITH_WEIGHTS, "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize"]
+_QUANTISED = [*_WITH_WEIGHTS, "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize", "Slice", "Clip"]
+_SENSITIVITY_FEEDS = 2  # each is run once for every tensor
 
 
 def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) -> Iterator[onnx.ModelProto]:
-    """INT8 versions of a graph, from the slimmest and fastest to the whole one.
+    """INT8 versions of a `simplified` graph, from the fastest to the most faithful.
 
-    The caller takes the first that is accurate enough; the next is quantised only when asked for.
+    The caller takes the first that is accurate enough; the next is made only when asked for.
     """
-    model = _folded(model)
-    kept_in_float = _output_layers(model.graph)
+    model = copy.deepcopy(model)
+    name_nodes(model.graph)
+    kept_in_float = _input_layers(model.graph) + _output_layers(model.graph)
     equalise(model, convolutions(model.graph, kept_in_float), feeds)
-    versions = [model]
-    for slim in (narrow, prune):
-        slimmer = copy.deepcopy(versions[-1])
-        if slim(slimmer, convolutions(slimmer.graph, kept_in_float), feeds, emphasis):
-            versions.append(slimmer)
-    while versions:
-        yield _quantised(versions.pop(), kept_in_float, feeds)
+    narrower = copy.deepcopy(model)
+    if narrow(narrower, convolutions(narrower.graph, kept_in_float), feeds, emphasis):
+        yield _quantised(narrower, kept_in_float, feeds)
+    whole = _quantised(model, kept_in_float, feeds)
+    levels = levels_of(whole)
+    yield whole
+    smallest = sorted(feeds, key=lambda feed: sum(batch.size for batch in feed.values()))
+    for sensitive in sensitive_nodes(model, levels, smallest[:_SENSITIVITY_FEEDS]):
+        yield _quantised(model, kept_in_float + sensitive, feeds)
 
 
 @contextmanager
@@ -60,17 +65,14 @@ def _without_advice() -> Iterator[None]:
         root.handlers[:] = handlers  # Logging through the root logger gives it a handler.
 
 
-def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy with batch normalisation folded into the convolutions, and a name for every node."""
+def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy with batch normalisation folded into the convolutions."""
     with tempfile.TemporaryDirectory() as folder, _without_advice():
         plain = Path(folder, "plain.onnx")
         folded = Path(folder, "folded.onnx")
         onnx.save(model, plain)
         quantization.quant_pre_process(plain, folded, skip_symbolic_shape=True)
-        model = onnx.load(folded)
-    for index, node in enumerate(model.graph.node):
-        node.name = f"{node.op_type}_{index}"
-    return model
+        return onnx.load(folded)
 
 
 class _Reader(quantization.CalibrationDataReader):
@@ -84,14 +86,23 @@ class _Reader(quantization.CalibrationDataReader):
 
 
 def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -> onnx.ModelProto:
-    """Quantises all nodes but those named. It changes `model` on the way."""
+    """A copy with all nodes in INT8 but those named."""
+    model = copy.deepcopy(model)
+    zero_of = fold_scaling(model.graph, convolutions(model.graph, kept_in_float))
     fold_stems(model.graph, convolutions(model.graph, kept_in_float))
     layers = convolutions(model.graph, kept_in_float)
     round_weights(model, layers, feeds)
     # A residual branch often goes far below what its shortcut can lift over zero, which would waste levels.
     branches = residual_branches(model.graph).keys() & {layer.output for layer in layers}
     ranges = channel_ranges(model, sorted(branches), feeds)
-    overrides = {name: [{"rmin": np.array(ends.min()), "rmax": np.array(ends.max())}] for name, ends in ranges.items()}
+    for name, level in zero_of.items():
+        # The pixels keep their own 256 levels, also after a folded stem has gathered them, which takes no bias.
+        gathered = [layer.output for layer in layers if layer.input == name and layer.bias is None]
+        ranges |= dict.fromkeys([name, *gathered], np.array([-level, 255 - level], np.float32))
+    overrides: dict[str, list[dict[str, object]]] = {
+        name: [{"rmin": np.array(ends.min()), "rmax": np.array(ends.max())}] for name, ends in ranges.items()
+    }
+    overrides |= {layer.tensor.name: [{"axis": 0, "reduce_range": False}] for layer in layers if layer.is_depthwise}
     with tempfile.TemporaryDirectory() as folder, _without_advice():
         quantization.quantize_static(
             model,
@@ -100,8 +111,7 @@ def _quantised(model: onnx.ModelProto, kept_in_float: list[str], feeds: Feeds) -
             op_types_to_quantize=_QUANTISED,
             nodes_to_exclude=kept_in_float,
             per_channel=True,
-            # Seven-bit weights: on x86 without VNNI, sums of full 8-bit products overflow.
-            reduce_range=True,
+            reduce_range=True,  # seven-bit weights, as `rounding` has made them
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             extra_options={"TensorQuantOverrides": overrides},
@@ -122,4 +132,15 @@ def _output_layers(graph: onnx.GraphProto) -> list[str]:
         found.append(node.name)
         if node.op_type not in _WITH_WEIGHTS:
             waiting += node.input
+    return found
+
+
+def _input_layers(graph: onnx.GraphProto) -> list[str]:
+    """Names the nodes before the first ones with weights. They scale the pixels, and rounding would gain nothing."""
+    early = {graph.input[0].name, *(tensor.name for tensor in graph.initializer)}
+    found = []
+    for node in graph.node:
+        if node.op_type not in _WITH_WEIGHTS and early.issuperset(node.input):
+            early.update(node.output)
+            found.append(node.name)
     return found

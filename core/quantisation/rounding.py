@@ -14,7 +14,8 @@ from ..arithmetic import divide_up
 from .calibration import Feeds, activations
 from .graphs import Convolution, by_channel
 
-LEVELS = 64  # either side of zero, with seven bits
+# Levels on either side of zero. On x86 without VNNI, sums of 8-bit products overflow, except in depthwise layers.
+_SEVEN_BITS, _EIGHT_BITS = 64, 127
 _BLOCK = 288  # weights of a filter that make up for each other; the work grows with it
 _PLACES = 4096  # at which each layer's input is sampled
 _DAMPING = 0.01  # keeps weights near their own values, for imagery unlike the samples
@@ -25,7 +26,8 @@ def round_weights(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: 
     for layer, moments in zip(layers, _input_moments(model, layers, feeds), strict=True):
         weights = layer.weights
         filters = weights.reshape(layer.groups, -1, weights[0].size)
-        layer.replace_weights(rounded(filters, moments).reshape(weights.shape))
+        top = _EIGHT_BITS if layer.is_depthwise else _SEVEN_BITS
+        layer.replace_weights(rounded(filters, moments, top).reshape(weights.shape))
 
 
 def _input_moments(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds) -> list[list[np.ndarray]]:
@@ -71,22 +73,22 @@ def second_moments(patches: np.ndarray) -> list[np.ndarray]:
     return [block @ block.swapaxes(1, 2) for block in _blocks(patches, axis=1)]
 
 
-def rounded(filters: np.ndarray, moments: Sequence[np.ndarray]) -> np.ndarray:
-    """Rounds (groups, filters, weights) to the levels that the quantiser will use, given their `second_moments`.
+def rounded(filters: np.ndarray, moments: Sequence[np.ndarray], top: int) -> np.ndarray:
+    """Rounds (groups, filters, weights) to `top` levels on either side of zero, given their `second_moments`.
 
     Here the last two weights always get the same input, so one is rounded up to make up for the other:
 
     >>> patches = np.array([[[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]]])
-    >>> sorted(rounded(np.array([[[64, 10.4, 10.4]]]), second_moments(patches)).ravel().tolist())
+    >>> sorted(rounded(np.array([[[64, 10.4, 10.4]]]), second_moments(patches), 64).ravel().tolist())
     [10.0, 11.0, 64.0]
     """
-    step = np.abs(filters).max(2, keepdims=True).clip(1e-12) / LEVELS
+    step = np.abs(filters).max(2, keepdims=True).clip(1e-12) / top
     blocks = _blocks(filters / step, axis=2)
-    levels = [_levels(block, moment) for block, moment in zip(blocks, moments, strict=True)]
+    levels = [_levels(block, moment, top) for block, moment in zip(blocks, moments, strict=True)]
     return np.asarray(np.concatenate(levels, 2) * step)
 
 
-def _levels(exact: np.ndarray, moments: np.ndarray) -> np.ndarray:
+def _levels(exact: np.ndarray, moments: np.ndarray, top: int) -> np.ndarray:
     """Rounds one block of (groups, filters, weights), given in steps, to whole numbers."""
     # The weights of the strongest inputs go first, while most others can still make up for them.
     # They are sorted from weak to strong, and rounded from the end.
@@ -99,11 +101,11 @@ def _levels(exact: np.ndarray, moments: np.ndarray) -> np.ndarray:
     shares = np.ascontiguousarray(unit_factor.swapaxes(1, 2), np.float32)
     exact = np.ascontiguousarray(exact[:, :, order].swapaxes(1, 2))  # now (groups, weights, filters)
     # A filter's largest weight stays, as the quantiser takes its step from it.
-    may_move = np.abs(exact) < LEVELS - 1e-3
+    may_move = np.abs(exact) < top - 1e-3
     errors = np.zeros_like(exact)
     for index in reversed(range(len(order))):
         owed = (shares[:, index, None, index + 1 :] @ errors[:, index + 1 :])[:, 0]
-        level = (exact[:, index] + owed * may_move[:, index]).round().clip(-LEVELS, LEVELS)
+        level = (exact[:, index] + owed * may_move[:, index]).round().clip(-top, top)
         errors[:, index] = exact[:, index] - level
     levels = (exact - errors).round()
     return np.asarray(levels.swapaxes(1, 2)[:, :, np.argsort(order)])

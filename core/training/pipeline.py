@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ..errors import LandsightError
+from ..inference.check_chips import KEPT_SIDE
 from ..inference.description import Description
 from ..inference.messages import VariantReport
 from ..language import tr
@@ -25,7 +26,7 @@ from .messages import Train, TrainingResult, Validation
 from .networks import DeepLab
 from .patches import LEARNT, Patch, Split, labelled_blocks, load_patches, pixels_per_class, split_into_blocks
 from .polygon_split import FEWEST_POLYGONS, FEWEST_POLYGONS_OF_CLASS, are_sparse, split_by_polygons
-from .recipe import UNLABELLED, with_architecture
+from .recipe import ARCHITECTURES, UNLABELLED, with_architecture
 from .validation import answers_by_class, balance, mean_iou, predict, validation_counts
 
 # Labels that change between a larger share of neighbouring pixels than this need the full-resolution path.
@@ -38,7 +39,6 @@ _MIN_DEVIATION = 0.02
 _GPU_MEMORY_SHARE = 0.9
 _PICTURED_BLOCKS = 4
 _CALIBRATION_CHIPS = 32
-_CALIBRATION_SIDE = 192
 _STATUS_SECONDS = 30
 # The time left is first shown after this many steps.
 _STEPS_TO_FIRST_ESTIMATE = 5
@@ -78,7 +78,9 @@ def train_and_export(request: Train, progress: Progress) -> TrainingResult:
         validation = _validation(trainer, split_patches, split)
     export(trainer.result, description, request.output)
     progress.status(tr("Making the fast variants"))
-    chips = _calibration_chips(patches, all_labels, classes)
+    chips = _calibration_chips(
+        patches, all_labels, classes, side=KEPT_SIDE + 2 * ARCHITECTURES[recipe.architecture].halo
+    )
     variants = _make_variants(request.output, chips, request.threads, progress.part(_TRAINING_SHARE, 1))
     return TrainingResult(
         detail=description.detail,
@@ -279,7 +281,7 @@ def _pictures(network: DeepLab, patches: list[Patch], split: Split) -> list[np.n
     return pictures
 
 
-def _calibration_chips(patches: list[Patch], split: Split, classes: int) -> list[np.ndarray]:
+def _calibration_chips(patches: list[Patch], split: Split, classes: int, side: int) -> list[np.ndarray]:
     """Chips of shape (rows, columns, bands), on which the fast variants are calibrated and checked.
 
     They come in pairs that are rich in each class in turn, so that the calibration and the check both see them all.
@@ -292,7 +294,9 @@ def _calibration_chips(patches: list[Patch], split: Split, classes: int) -> list
         weights = np.sqrt([block.counts[wanted_class] for block in split.training]) + 1e-6
         block = split.training[rng.choice(len(weights), p=weights / weights.sum())]
         patch = patches[block.patch]
-        rows, columns = patch.square_near(block.rows.start, block.columns.start, _CALIBRATION_SIDE)
+        # The block lies in the middle, which is the part that the check compares.
+        before = (side - split.side) // 2
+        rows, columns = patch.square_near(block.rows.start - before, block.columns.start - before, side)
         chips.append(patch.pixels[rows, columns])
     return chips
 

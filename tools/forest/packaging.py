@@ -48,6 +48,11 @@ def write_model(network: DeepLab, scenes: list[Scene], path: Path, progress: Pro
     )
     export(network, with_architecture(description, "medium"), path)
     _shrink_weights(path)
+    write_variants(scenes, path, progress)
+
+
+def write_variants(scenes: list[Scene], path: Path, progress: Progress) -> None:
+    """Writes the fast variants beside the model."""
     sampler = Sampler(scenes, Mix(), _CALIBRATION_SIDE)
     chips = [np.moveaxis(sampler.chip().pixels, 0, 2).astype(np.uint8) for _ in range(_CALIBRATION_CHIPS)]
     exported = Network(path, "cpu", cores())
