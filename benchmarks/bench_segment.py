@@ -7,10 +7,12 @@ from pathlib import Path
 
 import scenes
 from common import OUT, TEN_TIMES, flat, same_share
-from scenes import kept
+from osgeo import gdal
 from timing import Cost, faster, judge, measure, qgis
+from trained_models import trained_mobilenet, trained_resnet50
 
-from landsight.core.package import RESOURCES, SHIPPED_MODEL
+from landsight.core.inference.agreement import REQUIRED, REQUIRED_WITH_TOSS_UPS, compare
+from landsight.core.package import SHIPPED_MODEL
 
 
 def against_plain_loop(title: str, model: Path, image: Path, at_least: float) -> Cost:
@@ -26,9 +28,9 @@ def against_plain_loop(title: str, model: Path, image: Path, at_least: float) ->
 
 
 def segment(data: Path) -> None:
-    """The shipped model against the plain tile loop, and its memory."""
+    """The shipped model against the plain tile loop, and its memory. The target is for processors with VNNI."""
     image = scenes.real_image(data)
-    ours = against_plain_loop("segment", SHIPPED_MODEL, image, 3)
+    ours = against_plain_loop("segment", SHIPPED_MODEL, image, 4)
     flat(
         "segment",
         ours,
@@ -57,14 +59,31 @@ def cluster(data: Path) -> None:
 
 def resnet50(data: Path) -> None:
     """A large network, trained briefly and optimised, against the plain tile loop."""
-    image, zone = scenes.real_image(data, 4096), data / "forest" / "flair-herault" / "0.6m" / "D034_2021_Z3_NF"
-    labels = {"REFERENCES": f"{zone}_labels.tif", "CLASS_MAP": RESOURCES / "flair_class_map.csv"}
-    settings = {"ARCHITECTURE": "resnet50", "STEPS": 240, "BATCH_SIZE": 2}
-    model = kept(
-        "resnet50.onnx", lambda path: qgis("train", IMAGES=f"{zone}_image.tif", OUTPUT=path, **labels, **settings)
-    )
-    qgis("optimisemodel", MODEL=model, INPUT=image, OUTPUT=OUT / "optimised.onnx")
-    against_plain_loop("segment, resnet50", OUT / "optimised.onnx", image, 4)
+    image, model = scenes.real_image(data, 4096), trained_resnet50(data)
+    optimised = OUT / "optimised.onnx"
+    qgis("optimisemodel", MODEL=model, INPUT=image, OUTPUT=optimised)
+    against_plain_loop("segment, resnet50", optimised, image, 4)
+    against_exact("segment, resnet50", optimised, image)
 
 
-BENCHMARKS = [segment, cluster, resnet50]
+def mobilenet(data: Path) -> None:
+    """Another tool's kind of network, optimised: its fast run against its exact one."""
+    image, optimised = scenes.real_image(data, 4096), OUT / "optimised.onnx"
+    qgis("optimisemodel", MODEL=trained_mobilenet(data), INPUT=image, OUTPUT=optimised)
+    fast = qgis("segment", INPUT=image, MODEL=optimised, DEVICE="cpu", OUTPUT=OUT / "segment.tif")
+    exact = against_exact("segment, MobileNet", optimised, image)
+    faster("segment, MobileNet: fast / exact", fast.seconds, exact.seconds, 1.5)
+
+
+def against_exact(title: str, model: Path, image: Path) -> Cost:
+    """Judges the whole of the last fast map by the shares that the check asks for. Gives the exact run's cost."""
+    cost = qgis("segment", INPUT=image, MODEL=model, DEVICE="cpu", PRECISION="exact", OUTPUT=OUT / "exact.tif")
+    exact, fast = (gdal.Open(str(OUT / name)).ReadAsArray() for name in ("exact.tif", "segment.tif"))
+    found = compare([exact], [fast], None)
+    judge(f"{title}: pixels as in float32", 100 * found.overall, "%", at_least=100 * REQUIRED)
+    worst = min(found.by_channel.values())
+    judge(f"{title}: the same in the worst class", 100 * worst, "%", at_least=100 * REQUIRED_WITH_TOSS_UPS)
+    return cost
+
+
+BENCHMARKS = [segment, cluster, resnet50, mobilenet]

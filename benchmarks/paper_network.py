@@ -71,7 +71,11 @@ class PaperNetwork(nn.Module):
 
 def write_trained(path: Path, image: np.ndarray, steps: int, metadata: dict[str, str]) -> None:
     """Trains the network briefly on a square image (rows, columns, bands), and writes it as ONNX."""
-    network = _train(image, steps)
+    write_onnx(_train(image, steps), path, metadata)
+
+
+def write_onnx(network: nn.Module, path: Path, metadata: dict[str, str]) -> None:
+    """Writes a network as a model that takes `pixels` of any size, and returns probabilities."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
