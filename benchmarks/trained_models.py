@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,20 @@ from timing import qgis
 
 from landsight.core.package import RESOURCES
 from landsight.core.training.patches import Patch
-from landsight.tools.forest.scenes import TRAINING, Scene, load_scenes
+from landsight.tools.forest.scenes import Scene, load_scenes
 
 LEARNT_ZONES = ("Z3", "Z4")  # of Hérault: a forest and a town
 
 
 def zones(data: Path, names: tuple[str, ...]) -> list[Scene]:
-    """These zones of Hérault, without the labels of their test chips."""
-    scenes = [scene for scene in load_scenes(existing(data / "forest")) if scene.role == TRAINING]
-    return [scene for scene in scenes if scene.source == "flair-herault" and scene.place.split("_")[2] in names]
+    """These zones of Hérault, each with all its labels."""
+    scenes = [scene for scene in load_scenes(existing(data / "forest")) if scene.source == "flair-herault"]
+    # Each zone comes twice, with the labels of its training ground and then with those of its test chips.
+    whole = [
+        replace(first, labels=first.labels + second.labels)
+        for first, second in zip(scenes[::2], scenes[1::2], strict=True)
+    ]
+    return [zone for zone in whole if zone.place.split("_")[2] in names]
 
 
 def trained_resnet50(data: Path) -> Path:
