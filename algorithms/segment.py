@@ -53,7 +53,8 @@ class Segment(Algorithm):
             "PRECISION",
             "Precision",
             "'fast' runs the model's INT8 variant on the CPU or its float16 one on CUDA, if that agrees with float32 "
-            "on 99 % of sample pixels of this image. Otherwise, and with 'exact', float32 runs.",
+            "on 99 % of sample pixels of this image, and on 90 % in each class. Otherwise, and with 'exact', float32 "
+            "runs.",
             PRECISIONS,
         )
         parameters.value_range(form)
