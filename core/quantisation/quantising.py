@@ -28,7 +28,9 @@ from .sensitivity import levels_of, sensitive_nodes
 from .stem import fold_stems
 
 _WITH_WEIGHTS = ["Conv", "ConvTranspose", "MatMul", "Gemm"]
-_QUANTISED = [*_WITH_WEIGHTS, "Add", "Concat", "MaxPool", "AveragePool", "Relu", "Resize", "Slice", "Clip"]
+_ACTIVATIONS = ["Relu", "Clip", "Sigmoid", "Mul"]  # the last two make EfficientNet's SiLU
+_POOLS = ["MaxPool", "AveragePool", "GlobalAveragePool"]
+_QUANTISED = [*_WITH_WEIGHTS, *_ACTIVATIONS, *_POOLS, "Add", "Concat", "Resize", "Slice"]
 _SENSITIVITY_FEEDS = 2  # each is run once for every tensor
 
 

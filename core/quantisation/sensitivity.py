@@ -18,7 +18,7 @@ from .graphs import convolutions, producers
 from .node_list import NodeList
 
 # Each choice leaves so many tensors unrounded that at most this share of the error remains.
-_REMAINING_ERRORS = (1 / 2, 1 / 4, 1 / 8, 1 / 16)
+_REMAINING_ERRORS = (1 / 2, 1 / 4, 1 / 16, 1 / 64, 1 / 256)
 _MOST_FLOAT_WORK = 0.5  # beyond this share, a variant would hardly be faster than float32
 _SWITCHING_COST = 0.01  # of going from INT8 to float32 and back, as a share of the network's work
 _SWITCHES = "trial_switches"
