@@ -45,14 +45,15 @@ class ChipShape:
         """The side of the squares to read."""
         return max(self.size)
 
-    def kept(self, rows: int, columns: int) -> tuple[slice, ...]:
+    def kept(self, rows: int, columns: int) -> tuple[slice, slice]:
         """The part of a chip of this size that is compared. One that is too short spans the image, and has no halo.
 
         >>> ChipShape(size=(300, 300), halo=(50, 50)).kept(300, 120)
         (slice(50, 250, None), slice(0, 120, None))
         """
         axes = zip((rows, columns), self.size, self.halo, strict=True)
-        return tuple(slice(halo, size - halo) if length >= size else slice(0, length) for length, size, halo in axes)
+        down, across = (slice(halo, size - halo) if length >= size else slice(0, length) for length, size, halo in axes)
+        return down, across
 
     def count_to_check(self, image_pixels: int) -> int:
         """How many chips a run on an image of this size checks. They never add up to much more than the image."""

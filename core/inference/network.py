@@ -232,7 +232,8 @@ class Network:
         return [chip[self.chip_shape.kept(*chip.shape[:2])] for chip in chips]
 
     def _kept(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return [output[(..., *self.chip_shape.kept(*output.shape[-2:]))] for output in outputs]
+        parts = (self.chip_shape.kept(*output.shape[-2:]) for output in outputs)
+        return [output[..., rows, columns] for output, (rows, columns) in zip(outputs, parts, strict=True)]
 
     def _in_lanes(
         self, run: Callable[[Sequence[np.ndarray]], list[np.ndarray]], chips: Sequence[np.ndarray]
