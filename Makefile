@@ -9,7 +9,7 @@ demo:
 	$(RUN) python tools/demo.py "$(DATA)" build/demo $(if $(filter file,$(origin DATA)),,--real)
 
 test:
-	$(RUN) python -m pytest -q $(TESTS)
+	$(RUN) python -m pytest -q -n 2 --dist loadfile $(TESTS)
 
 # The tests that need no QGIS, on Windows Python under Wine. One of them compares its maps with these from Linux.
 test-windows:

@@ -47,7 +47,7 @@ def test_labels_from_coarse_scores_are_those_of_the_enlarged_scores(factor, shap
         coarse = add("MaxPool", image, kernel_shape=[1, 1], strides=[factor] * 2)
         enlarged = add("Resize", coarse, "", np.float32([1, 1, factor, factor]), mode="linear")
         size = add("Gather", add("Shape", image), np.array([2, 3]))
-        return add("Slice", enlarged, np.array([0, 0]), size, np.array([2, 3]))
+        return add("Slice", enlarged, np.int64([0, 0]), size, np.int64([2, 3]))
 
     network = configured(graph_model("m.onnx", coarse_and_enlarged))
     batch = np.random.default_rng(factor).integers(0, 256, (*shape, 3), np.uint8)

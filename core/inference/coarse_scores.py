@@ -39,7 +39,7 @@ def find_coarse_scores(graph: onnx.GraphProto) -> CoarseScores | None:
     return CoarseScores(node.input[0], factor=int(numpy_helper.to_array(constants[node.input[2]])[-1]))
 
 
-def add_labels_from_coarse(builder: NodeList, scores: CoarseScores, size: str) -> str:
+def add_labels_from_coarse(builder: NodeList, scores: CoarseScores, classes: int, size: str) -> str:
     """Adds the nodes that give (batch, rows, columns) Byte labels. `size` is a tensor of the rows and columns."""
     factor = scores.factor
     # The outermost pixels lie beyond the outermost scores, and take their values.
@@ -52,7 +52,7 @@ def add_labels_from_coarse(builder: NodeList, scores: CoarseScores, size: str) -
     # Each cell gets a row of factor x factor labels.
     plain_cells = np.arange(256, dtype=np.uint8)[:, None].repeat(factor**2, 1)
     cells = builder.add("Gather", plain_cells, first)
-    cells = builder.add("ScatterND", cells, disputed, _labels_within(builder, padded, disputed, factor))
+    cells = builder.add("ScatterND", cells, disputed, _labels_within(builder, padded, disputed, factor, classes))
 
     squares = builder.add("Reshape", cells, _whole([0, 0, 0, factor, factor]))
     lines = builder.add("Reshape", builder.add("Transpose", squares, perm=[0, 1, 3, 2, 4]), _whole([0, 0, 0, -1]))
@@ -69,7 +69,7 @@ def _at_corner(builder: NodeList, winners: str, corner: tuple[int, int]) -> str:
     return builder.add("Slice", winners, _whole(corner), _whole(ends), _whole([1, 2]))
 
 
-def _labels_within(builder: NodeList, scores: str, cells: str, factor: int) -> str:
+def _labels_within(builder: NodeList, scores: str, cells: str, factor: int, classes: int) -> str:
     """The (cells, factor²) labels of some cells, which are given as rows of image, row and column."""
     steps = _whole([(0, *corner) for corner in _CORNERS])
     corners = builder.add("Add", builder.add("Unsqueeze", cells, _whole([1])), steps)
@@ -77,7 +77,9 @@ def _labels_within(builder: NodeList, scores: str, cells: str, factor: int) -> s
     # How much each corner counts at each pixel of a cell.
     along = (np.arange(factor, dtype=np.float32) + 0.5) / factor
     weights = np.kron([1 - along, along], [1 - along, along])
-    fine = builder.add("MatMul", builder.add("Transpose", at_corners, perm=[0, 2, 1]), weights)
+    # As one matrix, since ONNX Runtime 1.21 cannot multiply an empty stack of them.
+    rows = builder.add("Reshape", builder.add("Transpose", at_corners, perm=[0, 2, 1]), _whole([-1, len(_CORNERS)]))
+    fine = builder.add("Reshape", builder.add("MatMul", rows, weights), _whole([-1, classes, factor**2]))
     return builder.add("Cast", builder.add("ArgMax", fine, axis=1, keepdims=0), to=TensorProto.UINT8)
 
 

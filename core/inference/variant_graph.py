@@ -82,7 +82,8 @@ def give_labels(
     scores = graph.output[0].name
     size = builder.add("Gather", builder.add("Shape", PIXELS), np.array([1, 2], np.int64))
     if coarse and output_spec.channels > 1 and (coarse_scores := find_coarse_scores(graph)):
-        builder.add("Identity", add_labels_from_coarse(builder, coarse_scores, size), output=_LABELS)
+        labels = add_labels_from_coarse(builder, coarse_scores, output_spec.channels, size)
+        builder.add("Identity", labels, output=_LABELS)
     else:
         if output_spec.shrink > 1 and output_spec.meaning != "labels":
             scores = add_score_planes(builder, scores, size, input_spec, output_spec)
