@@ -58,7 +58,7 @@ class MobileDeepLab(nn.Module):
 def write_trained(path: Path, patches: list[Patch], backbone: str = "mobilenetv2_100.ra_in1k") -> None:
     """Trains the network from ImageNet weights, and writes it with no metadata. That takes ten minutes on a CPU."""
     torch.manual_seed(0)
-    recipe = Recipe(steps=1000, batch=8, learning_rate=0.001, muon=False)
+    recipe = Recipe(steps=1000, batch=8, learning_rate=0.001)
     split = split_into_blocks(patches, CLASSES, recipe.seed)
     sampler = ChipSampler(patches, split, recipe, colour_bands=range(3))
     device = "cuda" if torch.cuda.is_available() else "cpu"

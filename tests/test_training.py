@@ -1,4 +1,4 @@
-"""Training: whole runs through the algorithm, and the sampler, the loss and the optimisers on their own."""
+"""Training: whole runs through the algorithm, and the sampler, the loss and the optimiser on their own."""
 
 import json
 import zlib
@@ -45,7 +45,7 @@ def test_from_two_images_and_partial_labels_to_a_map():
     assert results["MEAN_IOU"] > 0.75 and " left" in results["log"]
     assert {"m.onnx", "m.safetensors", "m.fp16.onnx"} <= {path.name for path in Path("Grün 地図").iterdir()}
     report = Path("report.html").read_text(encoding="utf-8")
-    assert report.count("data:image/png") == 12 and "AdamW + Muon" in report
+    assert report.count("data:image/png") == 12 and "AdamW, " in report
     run("segment", INPUT=images[0], MODEL=results["OUTPUT"], OUTPUT="map.tif")
     assert np.mean((pixels("map.tif") == classes)[:, 200:]) > 0.85
     assert opened("map.tif").GetRasterBand(1).GetNoDataValue() == 65535
@@ -238,17 +238,6 @@ def test_the_gpu_benchmark_does_the_work_of_our_resnet50():
 
     with torch.device("meta"):
         assert layers(PaperNetwork()) == layers(DeepLab("resnet50", 4, 3, detail=False, pretrained=False))
-
-
-@pytest.mark.parametrize("shape", [(16, 144), (48, 20)])
-def test_muon_keeps_an_updates_directions_and_evens_out_their_sizes(shape):
-    from landsight.core.training.optimisers import orthogonalised
-
-    matrix = torch.randn(shape, generator=torch.manual_seed(0)) * torch.logspace(0, 1, shape[1])
-    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    inner = left.T @ orthogonalised(matrix) @ right.T
-    assert torch.allclose(inner, inner.diag().diag(), atol=1e-3)
-    assert 0.6 < inner.diag().min() < inner.diag().max() < 1.25
 
 
 @pytest.mark.parametrize(

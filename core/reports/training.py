@@ -128,7 +128,7 @@ def _settings_table(trained: Trained) -> Html:
         [tr("Bands"), ", ".join(bands)],
         [tr("Pixel size"), f"{description.pixel_size:g} m" if description.pixel_size else tr("unknown")],
         [tr("Batches"), f"{recipe.steps:,} {times} {recipe.batch} {times} {recipe.chip}²"],
-        [tr("Optimiser"), f"{' + '.join(trained.optimisers)}, {recipe.learning_rate:g}"],
+        [tr("Optimiser"), f"{'Adam' if recipe.as_published else 'AdamW'}, {recipe.learning_rate:g}"],
         [tr("Augmentation"), recipe.augmentation],
         [tr("Seed"), str(recipe.seed)],
         [tr("Device"), trained.device],

@@ -6,7 +6,7 @@ import copy
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,11 +15,10 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
-from torch.optim import Optimizer
 
 from .chips import ChipSampler
 from .networks import DeepLab
-from .optimisers import learning_rate, optimisers_for
+from .optimiser import optimiser_for, set_learning_rate
 from .patches import Patch, Split
 from .recipe import UNLABELLED, Recipe
 from .validation import mean_iou, validation_counts
@@ -121,7 +120,7 @@ class Trainer:
         self._recipe = recipe
         self._device = device
         self._precision = precision_on(device)
-        self._optimisers = optimisers_for(self.network, recipe, self._precision)
+        self._optimiser = optimiser_for(self.network, recipe)
         self.network.train()
         if recipe.steady_backbone:
             self.network.backbone.eval()
@@ -132,11 +131,6 @@ class Trainer:
     def result(self) -> DeepLab:
         """The trained network."""
         return self.best if self.validated_steps == self._recipe.steps else self.average
-
-    def optimiser_names(self) -> list[str]:
-        """The optimisers at work, by their usual names."""
-        # Without weight decay, AdamW is plain Adam.
-        return ["Adam" if each.defaults.get("weight_decay") == 0 else type(each).__name__ for each in self._optimisers]
 
     def run(self, checkpoint: Path, on_step: Callable[[History], None]) -> None:
         """Trains up to the recipe's last step, saving a checkpoint now and then and after each validation."""
@@ -167,11 +161,8 @@ class Trainer:
         loss = segmentation_loss(logits.float(), labels, with_iou=not self._recipe.as_published)
         self.network.zero_grad()
         self._scaler.scale(loss).backward()
-        rate = learning_rate(self._recipe, step)
-        for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = group["share"] * rate
-            self._scaler.step(optimiser)
+        set_learning_rate(self._optimiser, self._recipe, step)
+        self._scaler.step(self._optimiser)
         self._scaler.update()
         self._update_average(step)
         return loss.item()
@@ -201,22 +192,14 @@ class Trainer:
     def _networks(self) -> dict[str, nn.Module]:
         return {"network": self.network, "average": self.average, "best": self.best}
 
-    def _parameters(self) -> Iterator[tuple[str, Tensor, Optimizer]]:
-        """Yields each parameter's name, its weights and the optimiser that trains it."""
-        names = {weights: name for name, weights in self.network.named_parameters()}
-        for optimiser in self._optimisers:
-            for group in optimiser.param_groups:
-                for weights in group["params"]:
-                    yield names[weights], weights, optimiser
-
     def _save(self, path: Path) -> None:
         """Writes a checkpoint. Its keys are "owner/name".
 
-        The owner is one of the three networks, or a parameter, whose tensors are its optimiser's state.
+        The owner is one of the three networks, or a parameter, whose tensors are the optimiser's state.
         """
         states = {owner: network.state_dict() for owner, network in self._networks().items()}
-        for owner, weights, optimiser in self._parameters():
-            states[owner] = optimiser.state[weights]
+        for owner, weights in self.network.named_parameters():
+            states[owner] = self._optimiser.state[weights]
         tensors = {}
         for owner, state in states.items():
             for name, tensor in state.items():
@@ -226,7 +209,7 @@ class Trainer:
         draft.replace(path)
 
     def resume(self, path: Path) -> None:
-        """Restores the networks, the optimisers and the history from a checkpoint."""
+        """Restores the networks, the optimiser and the history from a checkpoint."""
         states: dict[str, dict[str, Tensor]] = {}
         with safe_open(path, "pt") as file:
             self.history = History(**json.loads(file.metadata()["history"]))
@@ -236,9 +219,9 @@ class Trainer:
                 states.setdefault(owner, {})[name] = file.get_tensor(key).clone()
         for owner, network in self._networks().items():
             network.load_state_dict(states.pop(owner))
-        for owner, weights, optimiser in self._parameters():
+        for owner, weights in self.network.named_parameters():
             stored = states.get(owner, {})
-            optimiser.state[weights] = {name: _laid_out_like(weights, tensor) for name, tensor in stored.items()}
+            self._optimiser.state[weights] = {name: _laid_out_like(weights, tensor) for name, tensor in stored.items()}
 
 
 def _laid_out_like(weights: Tensor, state: Tensor) -> Tensor:

@@ -65,7 +65,6 @@ class TrainingResult:
     validation: Validation | None  # None if the labels allow no fair score
     curve: np.ndarray  # rows of step, loss, and validation mean IoU or NaN
     pixels: np.ndarray  # (2, classes): labelled pixels in training and in validation
-    optimisers: list[str]
     kept_classes: dict[int, int]  # for each class that began as one of the starting model's, its channel there
     variants: dict[str, VariantReport]  # the report on each fast variant
 

@@ -87,7 +87,6 @@ def train_and_export(request: Train, progress: Progress) -> TrainingResult:
         validation=validation,
         curve=np.array(trainer.history.curve),
         pixels=np.array([pixels_per_class(blocks, classes) for blocks in (split.training, split.validation)]),
-        optimisers=trainer.optimiser_names(),
         kept_classes=kept_classes,
         variants=variants,
     )

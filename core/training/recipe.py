@@ -43,9 +43,6 @@ class Recipe:
     augmentation: str = "light"
     # True: plain Adam at a constant rate on cross-entropy. False: a rate that rises and falls once, plus soft IoU.
     as_published: bool = False
-    # Whether the Muon optimiser trains the wide kernels. Its own work grows with the weights, and on a CPU would
-    # outweigh the rest of a resnet50 step.
-    muon: bool = True
     pretrained: bool = True  # whether the backbone starts from ImageNet weights
     # The backbone keeps its batch statistics and learns slowly. Statistics from small batches would make a deep one
     # answer rare pixels with huge values, which INT8 cannot hold.
@@ -56,7 +53,7 @@ class Recipe:
 def standard_recipe(architecture: str) -> Recipe:
     """Landsight's own settings for an architecture."""
     if architecture == "resnet50":
-        return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001, muon=False)
+        return Recipe("resnet50", steps=6000, chip=256, batch=8, learning_rate=0.001)
     return Recipe(architecture)
 
 

@@ -1,4 +1,4 @@
-"""Trains the forest network on labels of differing trust, with the plugin's own network and optimisers."""
+"""Trains the forest network on labels of differing trust, with the plugin's own network and optimiser."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from landsight.core.training.loop import precision_on
 from landsight.core.training.networks import DeepLab
-from landsight.core.training.optimisers import learning_rate, optimisers_for
+from landsight.core.training.optimiser import optimiser_for, set_learning_rate
 from landsight.core.training.recipe import Recipe
 
 from .chips import Sampler
@@ -46,7 +46,7 @@ def fit(network: DeepLab, sampler: Sampler, recipe: Recipe, on_step: Callable[[i
     average = copy.deepcopy(network).eval()
     pairs = zip(average.state_dict().values(), network.state_dict().values(), strict=True)
     means, currents = zip(*((mean, current) for mean, current in pairs if mean.is_floating_point()), strict=True)
-    optimisers = optimisers_for(network, recipe, precision)
+    optimiser = optimiser_for(network, recipe)
     for step in range(recipe.steps):
         pixels, labels, weights = (tensor.to(device) for tensor in sampler.batch(recipe.batch))
         with torch.autocast(device, precision, enabled=precision != torch.float32):
@@ -54,10 +54,8 @@ def fit(network: DeepLab, sampler: Sampler, recipe: Recipe, on_step: Callable[[i
         loss = forest_loss(logits.float(), labels, weights)
         network.zero_grad()
         loss.backward()
-        for optimiser in optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = group["share"] * learning_rate(recipe, step)
-            optimiser.step()
+        set_learning_rate(optimiser, recipe, step)
+        optimiser.step()
         for mean, current in zip(means, currents, strict=True):
             mean.lerp_(current, max(1 / _AVERAGED_STEPS, 9 / (9 + step)))
         on_step(step + 1, loss.item(), average)
