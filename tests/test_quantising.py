@@ -128,7 +128,7 @@ def test_a_wide_head_is_narrowed_and_stays_close_up_to_the_borders():
     model = wide_head((1, 3, 6))
     truth = output_of(model)
     before = weight_count(model)
-    assert narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
+    assert narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY, loss=0.04)
     assert weight_count(model) < before / 3
     assert error(model, truth) < 0.25
     assert np.abs(output_of(model) - truth)[:, :, 0].mean() < 0.25 * truth.std((2, 3)).mean()
@@ -139,15 +139,15 @@ def test_layers_that_need_their_channels_are_left_alone():
     graph.convolve(graph.add("Sin", graph.convolve("image", 3, 256, 5, gains=3000)), 256, 256)
     model = graph.model()
     before = copy.deepcopy(model)
-    assert not narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY)
+    assert not narrow(model, convolutions(model.graph, ()), CALIBRATION, EVENLY, loss=0.04)
     assert model == before
 
 
 def test_a_narrowed_variant_has_a_whole_one_behind_it():
     model = wide_head((1, 3))
-    narrowed, whole = islice(int8_candidates(model, CALIBRATION, EVENLY), 2)
-    assert weight_count(narrowed) < weight_count(whole) / 2
-    assert error(narrowed, output_of(model)) < 0.3 and error(whole, output_of(model)) < 0.1
+    narrowest, narrowed, whole = islice(int8_candidates(model, CALIBRATION, EVENLY), 3)
+    assert weight_count(narrowest) <= weight_count(narrowed) < weight_count(whole) / 2
+    assert error(narrowest, output_of(model)) < 0.3 and error(whole, output_of(model)) < 0.1
 
 
 @pytest.mark.parametrize("between", ["Relu", "Sigmoid"])

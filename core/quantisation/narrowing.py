@@ -18,14 +18,18 @@ from .graphs import Convolution, insert_before
 _LEAST_CHANNELS = 256
 _MOST_CHANNELS = 4096  # the work of finding the mixtures grows with the cube of the channels
 _LEAST_SAVING = 0.1  # of the whole network's work
-_LOST_VARIANCE = 0.04  # the share of the variance of the layers' output that may go
 _WIDTH_MULTIPLE = 32
 _MOST_PLACES = 1024  # taken from one sample
 _HELD_OUT = 4  # one sample in this many sets the width, and the others the mixtures
 
 
-def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds, emphasis: Emphasis) -> bool:
-    """Narrows the input of the layers where that saves enough work, in place. Returns whether there were any."""
+def narrow(
+    model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds, emphasis: Emphasis, loss: float
+) -> bool:
+    """Narrows the input of the layers where that saves enough work, in place. Returns whether there were any.
+
+    `loss` is the share of the variance of the layers' output that may go.
+    """
     readers_of: dict[str, list[Convolution]] = {}
     for layer in layers:
         if layer.groups == 1 and _LEAST_CHANNELS <= layer.channels <= _MOST_CHANNELS:
@@ -40,7 +44,8 @@ def narrow(model: onnx.ModelProto, layers: Sequence[Convolution], feeds: Feeds, 
         readers = readers_of[name]
         held_out = np.hstack(samples[1::_HELD_OUT])
         del samples[1::_HELD_OUT]
-        squeeze, expand = _factors(np.hstack(samples), held_out, [layer.weights_by_channel for layer in readers])
+        weights = [layer.weights_by_channel for layer in readers]
+        squeeze, expand = _factors(np.hstack(samples), held_out, weights, loss)
         if work[name] * _share_saved(squeeze, readers) > _LEAST_SAVING:
             for layer in readers:
                 layer.read_through(expand)
@@ -69,7 +74,9 @@ def _share_saved(squeeze: np.ndarray, readers: Sequence[Convolution]) -> float:
     return float(1 - width / channels - squeeze.size / weight_count)
 
 
-def _factors(fitting: np.ndarray, held_out: np.ndarray, weights: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _factors(
+    fitting: np.ndarray, held_out: np.ndarray, weights: Sequence[np.ndarray], loss: float
+) -> tuple[np.ndarray, np.ndarray]:
     """A (width, channels) matrix and its (channels, width) way back, through which the layers' output changes least.
 
     `fitting` and `held_out` are (channels, places) of the input. Each layer's `weights` have a row for each channel.
@@ -87,7 +94,7 @@ def _factors(fitting: np.ndarray, held_out: np.ndarray, weights: Sequence[np.nda
     # The weakest mixtures are dropped for as long as the held-out samples lose little.
     mixed = mixtures @ held_out
     losses = np.cumsum(powers * (mixed**2).mean(1))
-    allowed_loss = _LOST_VARIANCE * powers @ mixed.var(1)
+    allowed_loss = loss * powers @ mixed.var(1)
     needed = (losses >= allowed_loss).sum()
     width = round_up(max(needed, 1), _WIDTH_MULTIPLE)
 

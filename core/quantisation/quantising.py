@@ -31,6 +31,7 @@ _WITH_WEIGHTS = ["Conv", "ConvTranspose", "MatMul", "Gemm"]
 _ACTIVATIONS = ["Relu", "Clip", "Sigmoid", "Mul"]  # the last two make EfficientNet's SiLU
 _POOLS = ["MaxPool", "AveragePool", "GlobalAveragePool"]
 _QUANTISED = [*_WITH_WEIGHTS, *_ACTIVATIONS, *_POOLS, "Add", "Concat", "Resize", "Slice"]
+_NARROWING_LOSSES = (0.04, 0.015)  # the shares of variance that are given up, in turn
 _SENSITIVITY_FEEDS = 2  # each is run once for every tensor
 
 
@@ -43,8 +44,10 @@ def int8_candidates(model: onnx.ModelProto, feeds: Feeds, emphasis: Emphasis) ->
     name_nodes(model.graph)
     kept_in_float = _input_layers(model.graph) + _output_layers(model.graph)
     equalise(model, convolutions(model.graph, kept_in_float), feeds)
-    narrower = copy.deepcopy(model)
-    if narrow(narrower, convolutions(narrower.graph, kept_in_float), feeds, emphasis):
+    for loss in _NARROWING_LOSSES:
+        narrower = copy.deepcopy(model)
+        if not narrow(narrower, convolutions(narrower.graph, kept_in_float), feeds, emphasis, loss):
+            break
         yield _quantised(narrower, kept_in_float, feeds)
     whole = _quantised(model, kept_in_float, feeds)
     levels = levels_of(whole)
