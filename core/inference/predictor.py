@@ -209,8 +209,12 @@ class Predictor:
 
     def _try_variant(self, imagery: Imagery, progress: Progress, area: Window | None) -> VariantTried:
         shape = self.chip_shape
-        pixels = math.prod((area or imagery.grid.whole).shape)
-        chips, _ = imagery.sample(shape.count_to_read(pixels), shape.side, progress, area)
+        whole, halo = imagery.grid.whole, max(shape.halo)
+        area = area or whole
+        pixels = math.prod(area.shape)
+        # A run sees beyond a mask, so the chips do too.
+        seen = Window(area.top - halo, area.left - halo, area.height + 2 * halo, area.width + 2 * halo)
+        chips, _ = imagery.sample(shape.count_to_read(pixels), shape.side, progress, seen.intersection(whole))
         return self.service.call(TryVariant(chips, shape.count_to_check(pixels), self.digest), progress)
 
     def _log_precision(self, tried: VariantTried, progress: Progress) -> None:
